@@ -10,24 +10,26 @@ impl Block {
     }
 
     /// Repairs what plugins of the legacy type system return: their nested blocks can be null or unknown.
-    pub fn normalise_legacy(&self, value: &Value) -> Value {
-        if !matches!(value, Value::Object(_)) {
-            return value.clone();
+    pub fn normalise_legacy(&self, value: &mut Value) {
+        let Value::Object(members) = value else { return };
+        for (name, nested) in &self.blocks {
+            let Some(value) = members.get_mut(name) else { continue };
+            let unknown = || nested.block.members().object(|_, _| Value::Unknown, |_, _| Value::Unknown);
+            match (nested.nesting, &*value) {
+                (_, Value::Null) => *value = nested.absent(),
+                (Nesting::Single | Nesting::Group, Value::Unknown) => *value = unknown(),
+                (Nesting::List, Value::Unknown) => *value = Value::List(vec![unknown()]),
+                (Nesting::Set, Value::Unknown) => *value = Value::Set([unknown()].into_iter().collect()),
+                _ => {}
+            }
+            if !nested.block.blocks.is_empty() {
+                *value = nested.nesting.map(value, |object| {
+                    let mut object = object.clone();
+                    nested.block.normalise_legacy(&mut object);
+                    object
+                });
+            }
         }
-        self.members().object(
-            |name, _| value.get(name).clone(),
-            |name, nested| match (nested.nesting, value.get(name)) {
-                (_, Value::Null) => nested.absent(),
-                (Nesting::Single | Nesting::Group, Value::Unknown) => nested.block.unknown(),
-                (Nesting::List, Value::Unknown) => Value::List(vec![nested.block.unknown()]),
-                (Nesting::Set, Value::Unknown) => Value::Set([nested.block.unknown()].into_iter().collect()),
-                (nesting, value) => nesting.map(value, |object| nested.block.normalise_legacy(object)),
-            },
-        )
-    }
-
-    fn unknown(&self) -> Value {
-        self.normalise_legacy(&self.members().object(|_, _| Value::Unknown, |_, _| Value::Unknown))
     }
 }
 

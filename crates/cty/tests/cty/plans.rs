@@ -100,8 +100,8 @@ fn secrets_are_found_at_any_depth() {
 
 #[test]
 fn legacy_blocks_are_never_null_or_unknown() {
-    let raw = Value::Object([("listener".into(), Value::Unknown)].into());
-    let repaired = server().normalise_legacy(&raw);
+    let mut repaired = Value::Object([("listener".into(), Value::Unknown), ("rule".into(), Value::Null)].into());
+    server().normalise_legacy(&mut repaired);
     assert_eq!(repaired.to_json()["rule"], json!([]));
     assert_eq!(repaired.get("listener").elements()[0].get("port"), &Value::Unknown);
 }

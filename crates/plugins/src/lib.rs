@@ -1,0 +1,21 @@
+//! Runs stock Terraform provider plugins as child processes, over protocols 5 and 6.
+//!
+//! [`Schemas`] says what a plugin offers. A [`Launch`] adds a configuration, and the [`Pool`] lends a process that runs
+//! with it. The resulting [`Lease`] reads, plans and applies. Nothing here knows a cloud or a manifest.
+
+mod failure;
+mod instance;
+mod lease;
+mod plan;
+mod pool;
+mod process;
+mod schemas;
+mod wire;
+
+pub use failure::{Diagnostic, Failure, FailureKind, Severity, redact};
+pub use instance::{Identity, Instance, StoredInstance};
+pub use lease::Lease;
+pub use plan::{Applied, Plan};
+pub use pool::{Launch, Pool, PoolOptions};
+pub use process::Env;
+pub use schemas::{ResourceType, SchemaError, Schemas};
