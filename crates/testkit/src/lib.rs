@@ -1,0 +1,23 @@
+//! Real programs for tests and benchmarks, installed on first use. Never linked into the product.
+//!
+//! Everything here is synchronous, listens on loopback only, and panics on failure with what a person needs to know.
+
+mod cluster;
+mod kubectl;
+mod moto;
+mod ports;
+mod process;
+pub mod programs;
+mod wait;
+
+pub use cluster::{Cluster, ClusterOptions};
+pub use kubectl::Kubectl;
+pub use moto::Moto;
+pub use ports::free_port;
+pub use process::{Output, Process, run};
+pub use wait::{Outcome, eventually};
+
+/// A folder that is removed when the value is dropped.
+pub fn temp_dir() -> tempfile::TempDir {
+    tempfile::Builder::new().prefix("elevon-test-").tempdir().expect("create a temporary folder")
+}
