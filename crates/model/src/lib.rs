@@ -2,6 +2,7 @@
 
 mod condition;
 mod key;
+pub mod manifest;
 mod path;
 mod problem;
 mod spelling;

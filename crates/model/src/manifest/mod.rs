@@ -1,0 +1,163 @@
+//! Reading manifests as kubectl reads them, and remembering the line of every field.
+
+mod scalar;
+#[cfg(test)]
+mod tests;
+mod yaml;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use crate::{FieldPath, Segment};
+
+/// The largest file that is read.
+pub const MAX_FILE_BYTES: usize = 128 << 20;
+/// How much memory the aliases of one file, and of one request, may expand to.
+const FILE_ALIAS_BYTES: usize = 64 << 20;
+const BODY_ALIAS_BYTES: usize = 8 << 20;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}: {what}")]
+pub struct SyntaxError {
+    pub line: usize,
+    pub what: String,
+}
+
+/// One YAML or JSON document.
+#[derive(Clone, Debug, Default)]
+pub struct Parsed {
+    pub value: Value,
+    /// The keys that were given more than once. The last one counts.
+    pub duplicates: Vec<FieldPath>,
+    lines: Lines,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Lines {
+    line: usize,
+    children: BTreeMap<Segment, Lines>,
+}
+
+/// One object of a file.
+#[derive(Clone, Debug)]
+pub struct Manifest {
+    pub file: Arc<str>,
+    pub object: Value,
+    /// The keys that were given more than once. The last one counts.
+    pub duplicates: Vec<FieldPath>,
+    lines: Lines,
+}
+
+impl Manifest {
+    /// The line of a field, or of the nearest thing around it that the manifest has. A path may have an object where
+    /// the manifest has a list of one, or the other way round.
+    pub fn line(&self, path: &FieldPath) -> usize {
+        let mut lines = &self.lines;
+        for segment in &path.0 {
+            let only_item = lines.children.get(&Segment::Index(0));
+            match lines.children.get(segment).or_else(|| only_item?.children.get(segment)) {
+                Some(child) => lines = child,
+                None if *segment == Segment::Index(0) => {}
+                None => break,
+            }
+        }
+        lines.line
+    }
+}
+
+/// The objects of a file, in order, with an error in place of each document that cannot be read. Empty documents are
+/// skipped and a List gives its items.
+pub fn read(file: &str, bytes: &[u8]) -> Vec<Result<Manifest, SyntaxError>> {
+    if bytes.len() > MAX_FILE_BYTES {
+        let what = format!("the file is larger than {} MiB. Split it", MAX_FILE_BYTES >> 20);
+        return vec![Err(SyntaxError { line: 1, what })];
+    }
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if is_malformed || text.contains('\0') {
+        let line = text.lines().position(|line| line.contains([char::REPLACEMENT_CHARACTER, '\0'])).unwrap_or(0) + 1;
+        return vec![Err(SyntaxError { line, what: "the text is not UTF-8. Save the file as UTF-8".into() })];
+    }
+    let (file, mut alias_bytes, mut line) = (Arc::from(file), FILE_ALIAS_BYTES, 1);
+    let mut manifests = Vec::new();
+    for piece in split_json(&text).unwrap_or_else(|| split_yaml(&text)) {
+        match yaml::parse(piece, line, &mut alias_bytes) {
+            Ok(documents) => documents.into_iter().for_each(|document| add_objects(&file, document, &mut manifests)),
+            Err(error) => manifests.push(Err(error)),
+        }
+        line += piece.matches('\n').count();
+    }
+    manifests
+}
+
+/// The first document of a request's body.
+pub fn parse_body(text: &str) -> Result<Parsed, SyntaxError> {
+    Ok(yaml::parse(text, 1, &mut { BODY_ALIAS_BYTES })?.into_iter().next().unwrap_or_default())
+}
+
+/// Cuts a run of JSON objects apart, if that is what the text is.
+fn split_json(text: &str) -> Option<Vec<&str>> {
+    let objects = Some(text).filter(|text| text.trim_start().starts_with('{'))?;
+    let mut stream = serde_json::Deserializer::from_str(objects).into_iter::<IgnoredAny>();
+    let (mut pieces, mut start) = (Vec::new(), 0);
+    while let Some(object) = stream.next() {
+        object.ok()?;
+        pieces.push(&text[start..stream.byte_offset()]);
+        start = stream.byte_offset();
+    }
+    Some(pieces)
+}
+
+/// Cuts around each `---` line, so that a fault in one document does not hide the others.
+fn split_yaml(text: &str) -> Vec<&str> {
+    let (mut pieces, mut start, mut end, mut after_directive) = (Vec::new(), 0, 0, false);
+    for line in text.split_inclusive('\n') {
+        let mut words = line.trim_start_matches('\u{feff}').split(" #");
+        if words.next().is_some_and(|first| first.trim_end() == "---") && !after_directive {
+            pieces.extend([&text[start..end], line]);
+            start = end + line.len();
+        }
+        after_directive = line.starts_with('%');
+        end += line.len();
+    }
+    pieces.push(&text[start..]);
+    pieces
+}
+
+fn add_objects(file: &Arc<str>, document: Parsed, manifests: &mut Vec<Result<Manifest, SyntaxError>>) {
+    let Parsed { mut value, duplicates, mut lines } = document;
+    let item_kind = value["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).map(String::from);
+    let items_field = Segment::Field("items".into());
+    match (item_kind, value.get_mut("items")) {
+        (Some(item_kind), Some(items)) if items.is_array() || items.is_null() => {
+            let items = items.as_array_mut().map(std::mem::take).unwrap_or_default();
+            let item_lines = lines.children.remove(&items_field).unwrap_or_default().children.into_values();
+            let mut item_duplicates = vec![Vec::new(); items.len()];
+            for FieldPath(path) in duplicates {
+                if let [field, Segment::Index(index), rest @ ..] = &path[..]
+                    && let Some(of_item) = item_duplicates.get_mut(*index).filter(|_| *field == items_field)
+                {
+                    of_item.push(FieldPath(rest.to_vec()));
+                }
+            }
+            for ((mut item, lines), duplicates) in items.into_iter().zip(item_lines).zip(item_duplicates) {
+                // The items of a typed list, as the API server sends it, leave out what the list says.
+                if item.is_object() && item["kind"].is_null() && item["apiVersion"].is_null() && !item_kind.is_empty() {
+                    item["kind"] = item_kind.as_str().into();
+                    item["apiVersion"] = value["apiVersion"].clone();
+                }
+                add_objects(file, Parsed { value: item, duplicates, lines }, manifests);
+            }
+        }
+        _ => match value {
+            Value::Null => {}
+            Value::Object(_) => manifests.push(Ok(Manifest { file: file.clone(), object: value, duplicates, lines })),
+            _ => {
+                let found = if value.is_array() { "a list. Put `---` between the objects" } else { "a single value" };
+                let what = format!("expected an object with apiVersion and kind, but found {found}");
+                manifests.push(Err(SyntaxError { line: lines.line, what }));
+            }
+        },
+    }
+}
