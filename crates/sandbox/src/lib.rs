@@ -1,0 +1,185 @@
+//! A stand-in for Azure that the real `azurerm` plugin can talk to. It is not Azure: it keeps JSON documents in memory,
+//! follows a few of Resource Manager's rules, and fails on request.
+//!
+//! Plugins reach it as their HTTPS proxy. It answers for the hosts that it knows, and never forwards anything.
+
+mod azure;
+mod control;
+mod fault;
+mod journal;
+mod proxy;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use parking_lot::Mutex;
+use serde_json::Value;
+use tempfile::NamedTempFile;
+use tokio::sync::{Notify, oneshot};
+
+pub use crate::azure::Credentials;
+use crate::azure::{Directory, Operations, Store};
+use crate::fault::Faults;
+pub use crate::fault::{Effect, Fault};
+use crate::journal::Journal;
+pub use crate::journal::{Counts, Write};
+
+/// A running sandbox. It has a thread of its own, so it serves synchronous and asynchronous callers alike, and it stops
+/// when dropped.
+///
+/// Ids are Azure's, in any case. Patterns are described at [`Fault::path`].
+pub struct Sandbox {
+    address: SocketAddr,
+    certificate: NamedTempFile,
+    world: Arc<World>,
+    server: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
+}
+
+/// All that the sandbox remembers.
+#[derive(Default)]
+struct World {
+    directory: Mutex<Directory>,
+    store: Mutex<Store>,
+    operations: Mutex<Operations>,
+    faults: Mutex<Faults>,
+    journal: Mutex<Journal>,
+    /// Lets withheld replies go.
+    released: Notify,
+}
+
+impl World {
+    fn clear_faults(&self) {
+        self.faults.lock().clear();
+        self.released.notify_waiters();
+    }
+}
+
+impl Sandbox {
+    /// On a free loopback port.
+    pub fn start() -> io::Result<Self> {
+        Self::listen((Ipv4Addr::LOCALHOST, 0).into())
+    }
+
+    pub fn listen(address: SocketAddr) -> io::Result<Self> {
+        let listener = TcpListener::bind(address)?;
+        listener.set_nonblocking(true)?;
+        let address = listener.local_addr()?;
+        let (acceptor, pem) = proxy::certify().map_err(io::Error::other)?;
+        let certificate = tempfile::Builder::new().prefix("elevon-sandbox-").suffix(".pem").tempfile()?;
+        std::fs::write(&certificate, pem)?;
+
+        let world = Arc::new(World::default());
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let listener = {
+            let _context = runtime.enter();
+            tokio::net::TcpListener::from_std(listener)?
+        };
+        runtime.spawn(proxy::serve(listener, acceptor, world.clone()));
+        let (stop, stopped) = oneshot::channel();
+        let thread = std::thread::Builder::new().name("sandbox".into()).spawn(move || _ = runtime.block_on(stopped))?;
+        Ok(Self { address, certificate, world, server: Some((stop, thread)) })
+    }
+
+    /// Where the proxy and the control API listen.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// The variables that send all of a plugin's traffic here.
+    pub fn env(&self) -> BTreeMap<String, String> {
+        let proxy = format!("http://{}", self.address);
+        let variables = [
+            ("HTTPS_PROXY", proxy.clone()),
+            ("HTTP_PROXY", proxy),
+            ("GCE_METADATA_HOST", self.address.to_string()),
+            ("SSL_CERT_FILE", self.certificate.path().display().to_string()),
+            // Otherwise the plugin sleeps ten seconds before it looks at a deletion.
+            ("GO_AZURE_SDK_SKIP_POLLING_DELAY", "true".into()),
+        ];
+        variables.into_iter().map(|(name, value)| (name.into(), value)).collect()
+    }
+
+    /// [`Self::env`] as arguments for `elevon serve`.
+    pub fn flags(&self) -> Vec<String> {
+        self.env().iter().map(|(name, value)| format!("--plugin-env={name}={value}")).collect()
+    }
+
+    /// The service principal that exists from the start. It is the same in every sandbox.
+    pub fn credentials(&self) -> Credentials {
+        self.world.directory.lock().first()
+    }
+
+    /// A new service principal, which can use only this subscription. That may be a new one, too.
+    pub fn add_credentials(&self, subscription_id: &str) -> Credentials {
+        self.world.directory.lock().add(subscription_id)
+    }
+
+    /// Gives the principal a new secret. The old one stops working at once, and so do its tokens.
+    pub fn rotate(&self, credentials: &Credentials) -> Option<Credentials> {
+        self.world.directory.lock().rotate(&credentials.client_id)
+    }
+
+    /// The ids of all resources, parents first.
+    pub fn ids(&self) -> Vec<String> {
+        self.world.store.lock().ids()
+    }
+
+    /// The id of the first resource that matches.
+    pub fn find(&self, pattern: &str) -> Option<String> {
+        self.ids().into_iter().find(|id| fault::matches(pattern, id))
+    }
+
+    pub fn get(&self, id: &str) -> Option<Value> {
+        self.world.store.lock().get(id)
+    }
+
+    /// Creates or replaces a resource as someone in the portal would, leaving no trace in [`Self::writes`].
+    pub fn put(&self, id: &str, resource: Value) -> Result<(), String> {
+        self.world.store.lock().put(id, resource).map(drop).map_err(|refusal| refusal.message)
+    }
+
+    /// Changes a resource by a JSON merge patch, likewise.
+    pub fn edit(&self, id: &str, patch: &Value) -> Result<(), String> {
+        self.world.store.lock().edit(id, patch).map(drop).map_err(|refusal| refusal.message)
+    }
+
+    /// Deletes a resource and its children, likewise.
+    pub fn delete(&self, id: &str) -> Result<(), String> {
+        self.world.store.lock().delete(id).map_err(|refusal| refusal.message)
+    }
+
+    /// The latest writes that plugins sent, refused ones included, oldest first.
+    pub fn writes(&self) -> Vec<Write> {
+        self.world.journal.lock().writes()
+    }
+
+    pub fn counts(&self) -> Counts {
+        self.world.journal.lock().counts()
+    }
+
+    /// How many requests with this method have arrived for paths that match.
+    pub fn requests(&self, method: &str, pattern: &str) -> u64 {
+        self.world.journal.lock().requests(method, pattern)
+    }
+
+    pub fn inject(&self, fault: Fault) {
+        self.world.faults.lock().add(fault);
+    }
+
+    /// Removes every fault, and sends the replies that were withheld.
+    pub fn clear_faults(&self) {
+        self.world.clear_faults();
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        if let Some((stop, thread)) = self.server.take() {
+            drop(stop);
+            let _ = thread.join();
+        }
+    }
+}
