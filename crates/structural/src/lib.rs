@@ -20,6 +20,7 @@
 //! );
 //! ```
 
+pub mod apply;
 mod error;
 mod formats;
 mod golang;
@@ -30,6 +31,7 @@ pub mod names;
 pub mod patch;
 mod prune;
 mod schema;
+mod shape;
 mod validate;
 
 pub use error::{FieldError, Place, Reason};

@@ -15,7 +15,7 @@ use crate::{
 
 /// The fields that every resource has, whether or not its schema says so.
 pub(crate) const RESOURCE_FIELDS: [&str; 3] = ["apiVersion", "kind", "metadata"];
-const ANNOTATION_BYTES: usize = 256 * 1024;
+pub(crate) const ANNOTATION_BYTES: usize = 256 * 1024;
 
 pub(crate) static SCHEMA: LazyLock<Schema> = LazyLock::new(|| Schema::compile(&openapi()));
 
@@ -29,9 +29,10 @@ pub fn openapi() -> Value {
         "name": text, "generateName": text, "namespace": text, "selfLink": text, "uid": text, "resourceVersion": text,
         "generation": count, "creationTimestamp": time, "deletionTimestamp": time, "deletionGracePeriodSeconds": count,
         "labels": texts, "annotations": texts,
-        "finalizers": {"type": "array", "x-kubernetes-list-type": "set", "items": text},
+        "finalizers": {"type": "array", "x-kubernetes-list-type": "set", "x-kubernetes-patch-strategy": "merge", "items": text},
         "ownerReferences": {
             "type": "array", "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["uid"],
+            "x-kubernetes-patch-strategy": "merge", "x-kubernetes-patch-merge-key": "uid",
             "items": {"type": "object", "x-kubernetes-map-type": "atomic", "properties": {
                 "apiVersion": text, "kind": text, "name": text, "uid": text,
                 "controller": flag, "blockOwnerDeletion": flag,

@@ -54,6 +54,8 @@ pub struct Schema {
     pub(crate) embedded: bool,
     pub(crate) atomic_map: bool,
     pub(crate) list_type: ListType,
+    /// Whether a strategic merge patch merges this list, rather than replacing it.
+    pub(crate) patch_merges: bool,
     /// Sorted by name.
     pub(crate) properties: Box<[(Box<str>, Schema)]>,
     pub(crate) items: Option<Box<Schema>>,
@@ -111,7 +113,9 @@ impl Pattern {
     }
 }
 
-const DETAILS: &[&str] = &["default", "enum", "format", "required", "x-kubernetes-list-map-keys"];
+const MAP_KEYS: &str = "x-kubernetes-list-map-keys";
+const MERGE_KEY: &str = "x-kubernetes-patch-merge-key";
+const DETAILS: &[&str] = &["default", "enum", "format", "required", MAP_KEYS, MERGE_KEY];
 const LIMITS: &[&str] = &[
     "allOf",
     "anyOf",
@@ -140,6 +144,7 @@ impl Schema {
             .map(|(name, property)| (name.as_str().into(), Self::compile(property)))
             .collect();
         properties.sort_by(|a, b| a.0.cmp(&b.0));
+        let patch_merges = source["x-kubernetes-patch-strategy"].as_str().is_some_and(|how| how.starts_with("merge"));
         Self {
             ty: match source["type"].as_str() {
                 _ if is_set("x-kubernetes-int-or-string") => Type::IntOrString,
@@ -158,8 +163,11 @@ impl Schema {
             list_type: match source["x-kubernetes-list-type"].as_str() {
                 Some("set") => ListType::Set,
                 Some("map") => ListType::Map,
+                None if patch_merges && source[MERGE_KEY].is_string() => ListType::Map,
+                None if patch_merges => ListType::Set,
                 _ => ListType::Atomic,
             },
+            patch_merges,
             properties,
             items: source["items"].is_object().then(|| Box::new(Self::compile(&source["items"]))),
             additional: match &source["additionalProperties"] {
@@ -210,7 +218,7 @@ impl Details {
                 default: source.get("default").filter(|default| !default.is_null()).cloned(),
                 required: names("required"),
                 allowed: list(&source["enum"]).into(),
-                map_keys: names("x-kubernetes-list-map-keys"),
+                map_keys: source[MERGE_KEY].as_str().map_or_else(|| names(MAP_KEYS), |key| [key.into()].into()),
                 format: source["format"].as_str().unwrap_or_default().into(),
                 limits,
             })

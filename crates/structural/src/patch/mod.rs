@@ -1,8 +1,12 @@
 //! The patch formats, other than server-side apply.
 
+mod strategic;
+
 use json_patch::{Patch, PatchOperation};
 use serde::Deserialize;
 use serde_json::Value;
+
+pub use self::strategic::strategic;
 
 /// Kubernetes' limits on one JSON patch.
 const MAX_OPERATIONS: usize = 10_000;
