@@ -34,7 +34,8 @@ pub struct Counts {
 pub struct Journal {
     writes: VecDeque<Write>,
     counts: Counts,
-    by_request: HashMap<(String, String), u64>,
+    /// By method and path: when the first came, and how many have.
+    by_request: HashMap<(String, String), (Timestamp, u64)>,
 }
 
 pub fn is_write(method: &str) -> bool {
@@ -50,7 +51,7 @@ impl Journal {
         *(if is_write(method) { &mut self.counts.writes } else { &mut self.counts.reads }) += 1;
         let request = (method.into(), path.to_lowercase());
         if self.by_request.len() < MAX_ENTRIES || self.by_request.contains_key(&request) {
-            *self.by_request.entry(request).or_default() += 1;
+            self.by_request.entry(request).or_insert((Timestamp::now(), 0)).1 += 1;
         }
     }
 
@@ -71,6 +72,10 @@ impl Journal {
 
     pub fn requests(&self, method: &str, pattern: &str) -> u64 {
         let matching = self.by_request.iter().filter(|((was, path), _)| matches(method, was) && matches(pattern, path));
-        matching.map(|(_, count)| count).sum()
+        matching.map(|(_, (_, count))| count).sum()
+    }
+
+    pub fn first_request(&self, pattern: &str) -> Option<Timestamp> {
+        self.by_request.iter().filter(|((_, path), _)| matches(pattern, path)).map(|(_, (first, _))| *first).min()
     }
 }

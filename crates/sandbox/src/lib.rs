@@ -165,6 +165,11 @@ impl Sandbox {
         self.world.journal.lock().requests(method, pattern)
     }
 
+    /// When the first request of any method arrived for a path that matches.
+    pub fn first_request(&self, pattern: &str) -> Option<jiff::Timestamp> {
+        self.world.journal.lock().first_request(pattern)
+    }
+
     pub fn inject(&self, fault: Fault) {
         self.world.faults.lock().add(fault);
     }

@@ -1,0 +1,100 @@
+//! `cargo xtask bench`. docs/performance.md describes the method of each benchmark.
+
+mod api;
+mod footprint;
+mod measure;
+mod reaction;
+mod server;
+mod sns;
+mod topics;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The benchmarks to run [default: all]
+    names: Vec<Benchmark>,
+
+    /// Measure this program, and build none
+    #[arg(long, value_name = "FILE")]
+    elevon: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Benchmark {
+    /// Time to start and memory at rest, beside kube-apiserver with etcd
+    Start,
+    /// Memory with all EC2 kinds active, beside kube-apiserver with the same definitions
+    Ec2Kinds,
+    /// Memory and CPU while 100 VPCs are polled
+    Polling,
+    /// From applying a Provider until it is healthy
+    Provider,
+    /// From a resource being ready to its dependent's first cloud call
+    Dependents,
+    /// Creating 200 SNS topics, beside `tofu apply`
+    Topics,
+    /// CPU for one poll of an unchanged resource, beside the plugin's
+    IdlePoll,
+}
+
+/// One line of the table.
+pub struct Row {
+    pub work: String,
+    pub elevon: String,
+    pub peer: String,
+    pub target: &'static str,
+}
+
+impl Row {
+    pub fn new(work: impl ToString, elevon: impl ToString) -> Self {
+        Self { work: work.to_string(), elevon: elevon.to_string(), peer: String::new(), target: "" }
+    }
+
+    pub fn peer(self, peer: impl ToString) -> Self {
+        Self { peer: peer.to_string(), ..self }
+    }
+
+    pub fn target(self, target: &'static str) -> Self {
+        Self { target, ..self }
+    }
+}
+
+/// What every benchmark shares.
+pub struct Bench {
+    pub elevon: PathBuf,
+    /// Kept between runs, so that schemas are cached as they are for a user.
+    pub cache: PathBuf,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let target = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("target");
+    let bench = Bench { elevon: args.elevon.map_or_else(build, Ok)?, cache: target.join("bench-cache") };
+    println!("| Work | Elevon | Peer | Target |\n|---|---|---|---|");
+    for name in if args.names.is_empty() { Benchmark::value_variants() } else { &args.names } {
+        let rows = match name {
+            Benchmark::Start => footprint::start(&bench).await,
+            Benchmark::Ec2Kinds => footprint::ec2_kinds(&bench).await,
+            Benchmark::Polling => footprint::polling(&bench).await,
+            Benchmark::Provider => reaction::provider(&bench).await,
+            Benchmark::Dependents => reaction::dependents(&bench).await,
+            Benchmark::Topics => topics::create(&bench).await,
+            Benchmark::IdlePoll => topics::poll(&bench).await,
+        };
+        for Row { work, elevon, peer, target } in rows.map_err(|error| error.context(format!("in {name:?}")))? {
+            println!("| {work} | {elevon} | {peer} | {target} |");
+        }
+    }
+    Ok(())
+}
+
+/// This program is `release/examples/xtask`, so `elevon` is built beside its folder.
+fn build() -> Result<PathBuf> {
+    let status = Command::new(env!("CARGO")).args(["build", "--release", "--package", "elevon"]).status()?;
+    ensure!(status.success(), "cannot build elevon");
+    Ok(std::env::current_exe()?.with_file_name("../../release/elevon"))
+}

@@ -1,0 +1,88 @@
+//! `elevon serve`, started as a user would start it.
+
+use std::path::Path;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use elevon_testkit::{Process, free_port, programs, temp_dir};
+use serde_json::json;
+use tempfile::TempDir;
+use tokio::time::sleep;
+
+use super::Bench;
+use super::api::{Api, provider};
+use super::measure::Memory;
+
+pub const AWS_CREDENTIALS: &str = "[default]\naws_access_key_id = bench\naws_secret_access_key = only-for-a-stand-in\n";
+
+pub struct Server {
+    pub process: Process,
+    pub api: Api,
+    /// From starting the process to its first answer.
+    pub start_time: Duration,
+    pub folder: TempDir,
+}
+
+impl Bench {
+    /// `elevon` with none of the caller's settings.
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(&self.elevon);
+        command.env_clear().env("XDG_CACHE_HOME", &self.cache);
+        command
+    }
+
+    /// `elevon serve`, offline, with these variables for its plugins.
+    pub fn serve_command(&self, plugin_env: impl IntoIterator<Item = (String, String)>) -> Command {
+        let mut command = self.command();
+        command.args(["serve", "--offline", "--plugin-dir"]).arg(programs::plugin_dir());
+        command.args(plugin_env.into_iter().map(|(name, value)| format!("--plugin-env={name}={value}")));
+        command
+    }
+
+    /// A server with an empty data folder, whose plugins are never configured.
+    pub async fn serve(&self) -> Result<Server> {
+        Server::start(&mut self.serve_command([])).await
+    }
+}
+
+impl Server {
+    pub async fn start(command: &mut Command) -> Result<Self> {
+        let folder = temp_dir();
+        command.arg("--data-dir").arg(folder.path()).arg(format!("--listen=127.0.0.1:{}", free_port()));
+        let (kubeconfig, start) = (folder.path().join("kubeconfig"), Instant::now());
+        let mut process = Process::spawn(command);
+        while !kubeconfig.exists() {
+            ensure!(process.exited().is_none(), "elevon serve ended: {}", process.log());
+            sleep(Duration::from_millis(1)).await;
+        }
+        let api = Api::connect(&kubeconfig).await?;
+        api.0.list_core_api_versions().await?;
+        Ok(Self { process, api, start_time: start.elapsed(), folder })
+    }
+
+    pub fn path(&self, name: impl AsRef<Path>) -> std::path::PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn memory(&self) -> Result<Memory> {
+        Memory::of_tree(self.process.id())
+    }
+
+    /// Installs the packages of one cloud, and makes `credentials` its default.
+    pub async fn set_up(&self, cloud: &str, services: &[&str], credentials: &str) -> Result<()> {
+        let providers: Vec<_> =
+            services.iter().map(|service| provider(&format!("provider-{cloud}-{service}"))).collect();
+        self.api.bring_about(&providers, "Healthy").await?;
+        self.api.settled_kinds().await?;
+        let secret = json!({
+            "apiVersion": "v1", "kind": "Secret", "metadata": {"name": cloud, "namespace": "default"},
+            "stringData": {"creds": credentials},
+        });
+        let config = json!({
+            "apiVersion": format!("{cloud}.m.upbound.io/v1beta1"), "kind": "ClusterProviderConfig", "metadata": {"name": "default"},
+            "spec": {"credentials": {"source": "Secret", "secretRef": {"namespace": "default", "name": cloud, "key": "creds"}}},
+        });
+        self.api.create(&[secret, config]).await
+    }
+}

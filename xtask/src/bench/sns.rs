@@ -1,0 +1,99 @@
+//! Just enough of SNS and STS to create and read topics. moto needs milliseconds for a call, and would be what a
+//! benchmark measures.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use anyhow::Result;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::serve::ListenerExt;
+use axum::{Form, Router};
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::net::TcpListener;
+use tokio_util::task::AbortOnDropHandle;
+
+const ACCOUNT: &str = "123456789012";
+
+type Fields = BTreeMap<String, String>;
+
+#[derive(Default)]
+struct Cloud {
+    /// By ARN: the attributes, then the tags.
+    topics: HashMap<String, (Fields, Fields)>,
+    calls: HashMap<String, u32>,
+}
+
+pub struct Sns {
+    url: String,
+    cloud: Arc<Mutex<Cloud>>,
+    _server: AbortOnDropHandle<std::io::Result<()>>,
+}
+
+impl Sns {
+    pub async fn start() -> Result<Self> {
+        let (listener, cloud) = (TcpListener::bind("127.0.0.1:0").await?, Arc::default());
+        let url = format!("http://{}", listener.local_addr()?);
+        let routes = Router::new().fallback(call).with_state(Arc::clone(&cloud));
+        let server = axum::serve(listener.tap_io(|stream| _ = stream.set_nodelay(true)), routes);
+        Ok(Self { url, cloud, _server: AbortOnDropHandle::new(tokio::spawn(server.into_future())) })
+    }
+
+    /// Sends every call of the aws plugin here.
+    pub fn env(&self) -> Vec<(String, String)> {
+        let here = ["AWS_ENDPOINT_URL", "HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name.into(), self.url.clone()));
+        here.into_iter().chain([("AWS_EC2_METADATA_DISABLED".into(), "true".into())]).collect()
+    }
+
+    pub fn topics(&self) -> usize {
+        self.cloud.lock().topics.len()
+    }
+
+    /// How many calls there have been of the actions that begin with one of `prefixes`.
+    pub fn calls(&self, prefixes: &[&str]) -> u32 {
+        let cloud = self.cloud.lock();
+        cloud.calls.iter().filter(|(action, _)| prefixes.iter().any(|it| action.starts_with(it))).map(|(_, n)| n).sum()
+    }
+}
+
+async fn call(State(cloud): State<Arc<Mutex<Cloud>>>, Form(form): Form<Fields>) -> (StatusCode, String) {
+    let field = |name: &str| form.get(name).cloned().unwrap_or_default();
+    let pairs = |list: &str, key: &str, value: &str| -> Fields {
+        let pair = |n| Some((form.get(&format!("{list}.{n}.{key}"))?.clone(), field(&format!("{list}.{n}.{value}"))));
+        (1..).map_while(pair).collect()
+    };
+    let refuse = |status, code| (status, format!("<ErrorResponse><Error><Code>{code}</Code></Error></ErrorResponse>"));
+    let (action, mut cloud) = (field("Action"), cloud.lock());
+    *cloud.calls.entry(action.clone()).or_default() += 1;
+    let result = match (&*action, cloud.topics.get_mut(&(field("TopicArn") + &field("ResourceArn")))) {
+        ("GetCallerIdentity", _) => format!("<Account>{ACCOUNT}</Account><Arn>arn:aws:iam::{ACCOUNT}:user/bench</Arn>"),
+        ("CreateTopic", _) => {
+            let arn = format!("arn:aws:sns:us-east-1:{ACCOUNT}:{}", field("Name"));
+            let statement =
+                json!({"Effect": "Allow", "Principal": {"AWS": "*"}, "Action": "SNS:Publish", "Resource": arn});
+            let policy = json!({"Version": "2008-10-17", "Statement": [statement]}).to_string();
+            let mut attributes = pairs("Attributes.entry", "key", "value");
+            attributes.extend([
+                ("TopicArn".into(), arn.clone()),
+                ("Owner".into(), ACCOUNT.into()),
+                ("Policy".into(), policy),
+            ]);
+            cloud.topics.insert(arn.clone(), (attributes, pairs("Tags.member", "Key", "Value")));
+            format!("<TopicArn>{arn}</TopicArn>")
+        }
+        ("GetTopicAttributes", Some((attributes, _))) => list("Attributes", ["entry", "key", "value"], attributes),
+        ("ListTagsForResource", Some((_, tags))) => list("Tags", ["member", "Key", "Value"], tags),
+        ("GetTopicAttributes" | "ListTagsForResource", None) => return refuse(StatusCode::NOT_FOUND, "NotFound"),
+        _ => return refuse(StatusCode::FORBIDDEN, "AccessDenied"),
+    };
+    (StatusCode::OK, format!("<{action}Response><{action}Result>{result}</{action}Result></{action}Response>"))
+}
+
+fn list(name: &str, [item, key, value]: [&str; 3], fields: &Fields) -> String {
+    let escape = |text: &str| text.replace('&', "&amp;").replace('<', "&lt;");
+    let items = fields
+        .iter()
+        .map(|(k, v)| format!("<{item}><{key}>{}</{key}><{value}>{}</{value}></{item}>", escape(k), escape(v)));
+    format!("<{name}>{}</{name}>", items.collect::<String>())
+}

@@ -1,0 +1,118 @@
+//! SNS topics, which the aws plugin creates and reads with no wait of its own.
+
+use std::fs;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use elevon_testkit::{programs, run, temp_dir};
+use serde_json::json;
+use tokio::time::sleep;
+
+use super::api::managed;
+use super::measure::{cpu, descendants, percentile, share, time};
+use super::server::{AWS_CREDENTIALS, Server};
+use super::sns::Sns;
+use super::{Bench, Row};
+
+const TOPICS: usize = 200;
+const RUNS: usize = 3;
+const PARALLELISMS: [u32; 3] = [10, 50, 200];
+
+pub async fn create(bench: &Bench) -> Result<Vec<Row>> {
+    let mut ours = Vec::new();
+    for _ in 0..RUNS {
+        let sns = Sns::start().await?;
+        let server = serve(bench, &sns, &[]).await?;
+        // This process does nothing but be the stand-in while the apply runs.
+        let before = cpu(&[std::process::id()]);
+        let took = apply(bench, &server, &sns)?;
+        ours.push((took, cpu(&[std::process::id()]) - before, sns.calls(&[""])));
+    }
+    let mut theirs = Vec::new();
+    for parallelism in PARALLELISMS {
+        let mut samples = Vec::new();
+        for _ in 0..RUNS {
+            samples.push(tofu(&Sns::start().await?, parallelism)?);
+        }
+        theirs.push((percentile(&samples, 50), parallelism));
+    }
+    let ((took, stand_in, calls), (best, parallelism)) = (percentile(&ours, 50), percentile(&theirs, 0));
+    Ok(vec![
+        Row::new(
+            format!("{TOPICS} SNS topics, created"),
+            format!("{}, {:.1}× as fast", time(took), best.div_duration_f64(took)),
+        )
+        .peer(format!("`tofu apply -parallelism={parallelism}`: {}", time(best)))
+        .target("≥ 2×"),
+        Row::new(
+            format!("The stand-in's CPU for those {calls} calls"),
+            format!("{}, {} of that time", time(stand_in), share(stand_in, took)),
+        ),
+    ])
+}
+
+pub async fn poll(bench: &Bench) -> Result<Vec<Row>> {
+    let sns = Sns::start().await?;
+    let server = serve(bench, &sns, &["--poll-interval=10s"]).await?;
+    apply(bench, &server, &sns)?;
+    sleep(Duration::from_secs(15)).await;
+
+    let (own, plugin) = ([server.process.id()], descendants(server.process.id()));
+    let topics = server.api.objects(&managed("sns.aws", "Topic", "any", json!({})))?;
+    let sample = async || {
+        let revision: u32 =
+            topics.list_metadata(&Default::default()).await?.metadata.resource_version.unwrap_or_default().parse()?;
+        let writes = revision + sns.calls(&["Create", "Set", "Tag", "Untag", "Delete"]);
+        anyhow::Ok((cpu(&own), cpu(&plugin), sns.calls(&["GetTopicAttributes"]), writes))
+    };
+    let before = sample().await?;
+    sleep(Duration::from_secs(60)).await;
+    let after = sample().await?;
+    let (ours, theirs, polls, writes) =
+        (after.0 - before.0, after.1 - before.1, after.2 - before.2, after.3 - before.3);
+    ensure!(polls > 0, "nothing was polled");
+    let elevon =
+        format!("{}, {} of the plugin's; {writes} writes in {polls} polls", time(ours / polls), share(ours, theirs));
+    let row = Row::new("CPU for one poll of an unchanged SNS topic", elevon);
+    Ok(vec![row.peer(format!("the plugin: {}", time(theirs / polls))).target("≤ 10%; 0 writes")])
+}
+
+async fn serve(bench: &Bench, sns: &Sns, flags: &[&str]) -> Result<Server> {
+    let server = Server::start(bench.serve_command(sns.env()).args(flags)).await?;
+    server.set_up("aws", &["sns"], AWS_CREDENTIALS).await?;
+    Ok(server)
+}
+
+/// The time of `elevon apply`, which includes starting the plugin.
+fn apply(bench: &Bench, server: &Server, sns: &Sns) -> Result<Duration> {
+    let topic = |n| managed("sns.aws", "Topic", &format!("topic-{n}"), json!({"region": "us-east-1"})).to_string();
+    let manifests: String = (0..TOPICS).map(topic).collect();
+    timed(sns, bench.command().args(["apply", "-f", "-", "--kubeconfig"]).arg(server.path("kubeconfig")), &manifests)
+}
+
+fn tofu(sns: &Sns, parallelism: u32) -> Result<Duration> {
+    let folder = temp_dir();
+    // As many tags as Elevon puts on a resource.
+    let topic = json!({"count": TOPICS, "name": "topic-${count.index}", "tags": {"a": "1", "b": "2", "c": "3"}});
+    let module = json!({
+        "terraform": {"required_providers": {"aws": {"source": "registry.terraform.io/hashicorp/aws"}}},
+        "provider": {"aws": {"region": "us-east-1", "access_key": "a", "secret_key": "b", "skip_metadata_api_check": true}},
+        "resource": {"aws_sns_topic": {"topic": topic}},
+    });
+    fs::write(folder.path().join("main.tf.json"), module.to_string())?;
+    let command = || {
+        let mut tofu = Command::new(programs::tofu());
+        tofu.env_clear().env("HOME", folder.path()).envs(sns.env()).current_dir(folder.path());
+        tofu
+    };
+    run(command().args(["init", "-plugin-dir"]).arg(programs::plugin_dir()), "").success();
+    timed(sns, command().args(["apply", "-auto-approve", &format!("-parallelism={parallelism}")]), "")
+}
+
+fn timed(sns: &Sns, command: &mut Command, input: &str) -> Result<Duration> {
+    let start = Instant::now();
+    run(command, input).success();
+    ensure!(sns.topics() == TOPICS, "{} topics were created", sns.topics());
+    Ok(start.elapsed())
+}

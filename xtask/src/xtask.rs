@@ -1,0 +1,19 @@
+//! Chores for people who work on Elevon.
+
+mod bench;
+
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Measure a release build beside its peers, and print a Markdown table
+    Bench(bench::Args),
+}
+
+#[tokio::main]
+async fn main() -> anyhow::Result<()> {
+    match Task::parse() {
+        Task::Bench(args) => bench::run(args).await,
+    }
+}
