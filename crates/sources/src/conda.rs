@@ -19,16 +19,7 @@ pub async fn install(plugin: &PluginAddress, scratch: &Path, progress: Report<'_
     let prefix = std::path::absolute(scratch.join("conda")).map_err(Miss::Cache)?;
     for tool in TOOLS {
         let child = Command::new(tool)
-            .args([
-                "create",
-                "--yes",
-                "--quiet",
-                "--override-channels",
-                "--channel",
-                "conda-forge",
-                &package,
-                "--prefix",
-            ])
+            .args(["create", "--yes", "--override-channels", "--channel", "conda-forge", &package, "--prefix"])
             .arg(&prefix)
             .stdin(Stdio::null())
             .stdout(Stdio::null())
