@@ -21,6 +21,7 @@
 //! ```
 
 pub mod apply;
+mod definition;
 mod error;
 mod formats;
 mod golang;
@@ -30,10 +31,12 @@ pub mod meta;
 pub mod names;
 pub mod patch;
 mod prune;
+mod rules;
 mod schema;
 mod shape;
 mod validate;
 
+pub use definition::check_schema;
 pub use error::{FieldError, Place, Reason};
 pub use jsonpath::{JsonPath, JsonPathError};
 pub use prune::UnknownField;

@@ -5,7 +5,7 @@ use std::fmt;
 use elevon_model::{FieldPath, Problem, closest};
 use serde_json::Value;
 
-use crate::{Schema, Type, error::At, golang, meta};
+use crate::{Schema, Type, error::At, golang, meta, shape::ANY};
 
 /// A field that pruning removed. Displays as Kubernetes' warning: `unknown field "spec.sise"`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -87,10 +87,9 @@ impl Schema {
                 }
             }),
             Value::Array(items) => {
-                let untyped = Self::default();
                 for (index, item) in items.iter_mut().enumerate() {
                     let keep = Keep { resource_fields: false, unknown: keeps_unknown };
-                    self.items().unwrap_or(&untyped).prune_at(item, at.index(index), keep, unknown);
+                    self.items().unwrap_or(&ANY).prune_at(item, at.index(index), keep, unknown);
                 }
             }
             _ => {}

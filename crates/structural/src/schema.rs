@@ -6,7 +6,7 @@ use std::sync::{LazyLock, OnceLock};
 use regex::Regex;
 use serde_json::Value;
 
-use crate::golang;
+use crate::{golang, rules::Rule};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Type {
@@ -56,6 +56,8 @@ pub struct Schema {
     pub(crate) list_type: ListType,
     /// Whether a strategic merge patch merges this list, rather than replacing it.
     pub(crate) patch_merges: bool,
+    /// Whether there are CEL rules here or anywhere below.
+    pub(crate) has_rules: bool,
     /// Sorted by name.
     pub(crate) properties: Box<[(Box<str>, Schema)]>,
     pub(crate) items: Option<Box<Schema>>,
@@ -70,6 +72,7 @@ pub(crate) struct Details {
     pub allowed: Box<[Value]>,
     pub map_keys: Box<[Box<str>]>,
     pub format: Box<str>,
+    pub rules: Box<[Rule]>,
     limits: Option<Box<Limits>>,
 }
 
@@ -115,7 +118,8 @@ impl Pattern {
 
 const MAP_KEYS: &str = "x-kubernetes-list-map-keys";
 const MERGE_KEY: &str = "x-kubernetes-patch-merge-key";
-const DETAILS: &[&str] = &["default", "enum", "format", "required", MAP_KEYS, MERGE_KEY];
+const RULES: &str = "x-kubernetes-validations";
+const DETAILS: &[&str] = &["default", "enum", "format", "required", MAP_KEYS, MERGE_KEY, RULES];
 const LIMITS: &[&str] = &[
     "allOf",
     "anyOf",
@@ -134,7 +138,7 @@ const LIMITS: &[&str] = &[
 ];
 
 impl Schema {
-    /// Compiles an `openAPIV3Schema`. A malformed keyword is ignored here.
+    /// Compiles an `openAPIV3Schema`. A malformed keyword is ignored: [`crate::check_schema`] reports those.
     pub fn compile(source: &Value) -> Self {
         let is_set = |keyword: &str| source[keyword] == true;
         let mut properties: Box<[(Box<str>, Self)]> = source["properties"]
@@ -145,7 +149,8 @@ impl Schema {
             .collect();
         properties.sort_by(|a, b| a.0.cmp(&b.0));
         let patch_merges = source["x-kubernetes-patch-strategy"].as_str().is_some_and(|how| how.starts_with("merge"));
-        Self {
+        let schema = Self {
+            has_rules: false,
             ty: match source["type"].as_str() {
                 _ if is_set("x-kubernetes-int-or-string") => Type::IntOrString,
                 Some("object") => Type::Object,
@@ -176,7 +181,10 @@ impl Schema {
                 _ => None,
             },
             details: Details::compile(source),
-        }
+        };
+        let elements = [&schema.items, &schema.additional].into_iter().flatten().map(Box::as_ref);
+        let below = schema.properties.iter().map(|(_, property)| property).chain(elements).any(|child| child.has_rules);
+        Self { has_rules: below || !schema.details().rules.is_empty(), ..schema }
     }
 
     pub fn ty(&self) -> Type {
@@ -220,6 +228,7 @@ impl Details {
                 allowed: list(&source["enum"]).into(),
                 map_keys: source[MERGE_KEY].as_str().map_or_else(|| names(MAP_KEYS), |key| [key.into()].into()),
                 format: source["format"].as_str().unwrap_or_default().into(),
+                rules: list(&source[RULES]).iter().map(Rule::compile).collect(),
                 limits,
             })
         })

@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use crate::{Schema, Type, meta, schema::ListType};
 
-static ANY: LazyLock<Schema> = LazyLock::new(Schema::default);
+/// The schema of a value that has none.
+pub static ANY: LazyLock<Schema> = LazyLock::new(Schema::default);
 
 #[derive(Clone, Copy)]
 pub struct Shape<'a> {

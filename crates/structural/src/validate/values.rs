@@ -118,10 +118,6 @@ impl Checker<'_> {
     fn number(&mut self, schema: &Schema, number: &Number, at: At<'_>) {
         let limits = schema.limits();
         let value = number.as_f64().unwrap_or_default();
-        if schema.ty == Type::Integer && !number.is_i64() && !is_whole(value) {
-            let detail = format!("Checked value must be of type integer (default format) in {}", self.name(at));
-            self.errors.push(FieldError::invalid(self.base, "", detail));
-        }
         let spell =
             |limit: f64| if number.is_i64() && is_whole(limit) { limit.to_string() } else { golang::float(limit) };
         if let Some(factor) = limits.multiple_of.filter(|factor| !is_whole(value / factor)) {

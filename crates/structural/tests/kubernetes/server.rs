@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use elevon_structural::FieldError;
 use elevon_testkit::{Cluster, ClusterOptions, Process, eventually, free_port};
 use serde_json::{Value, json};
 
@@ -52,4 +53,49 @@ pub fn install(group: &str, schema: &Value) {
     eventually(DEADLINE, "the kind to be served", || {
         request("GET", &format!("/apis/{group}/v1/things"), JSON, &Value::Null)
     });
+}
+
+/// The causes of a refusal, or none, in an order that does not depend on Go's maps.
+pub fn causes(answer: &Result<Value, Value>) -> Vec<String> {
+    let Err(status) = answer else { return Vec::new() };
+    let causes = status["details"]["causes"].as_array().unwrap_or_else(|| panic!("{status}"));
+    let text = |cause: &Value| ["reason", "field", "message"].map(|name| cause[name].as_str().unwrap()).join(" ");
+    sorted(causes.iter().map(text))
+}
+
+/// Our errors in the same form.
+pub fn as_causes(errors: &[FieldError]) -> Vec<String> {
+    sorted(errors.iter().map(|error| format!("{} {} {}", error.reason.as_str(), error.field, error.message())))
+}
+
+fn sorted(texts: impl Iterator<Item = String>) -> Vec<String> {
+    texts.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+}
+
+/// Collects disagreements, so that one run shows them all.
+#[derive(Default)]
+pub struct Comparison(Vec<String>);
+
+impl Comparison {
+    pub fn add<T: PartialEq + std::fmt::Debug>(&mut self, case: &Value, ours: T, theirs: T) {
+        if ours != theirs {
+            self.0.push(format!("{case}\n  ours:   {ours:?}\n  theirs: {theirs:?}"));
+        }
+    }
+
+    pub fn assert_none(self) {
+        assert!(self.0.is_empty(), "{}", self.0.join("\n"));
+    }
+}
+
+/// The list in a YAML file of cases.
+pub fn cases(text: &str) -> Value {
+    elevon_model::manifest::parse_body(text).unwrap().value
+}
+
+/// Replaces a kind's schema, and waits until it refuses `object`.
+pub fn tighten(group: &str, schema: &Value, object: &Value) {
+    request("PATCH", &format!("{CRDS}/things.{group}"), "application/merge-patch+json", &crd(group, schema)).unwrap();
+    let path = format!("/apis/{group}/v1/things?dryRun=All");
+    eventually(DEADLINE, "the new schema to take effect", || request("POST", &path, JSON, object).is_err());
 }
