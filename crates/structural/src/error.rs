@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use elevon_model::{FieldPath, Problem, Segment};
+use elevon_model::{FieldPath, Segment};
 use serde_json::Value;
 
 use crate::golang;
@@ -184,9 +184,3 @@ impl fmt::Display for FieldError {
 }
 
 impl std::error::Error for FieldError {}
-
-impl From<FieldError> for Problem {
-    fn from(error: FieldError) -> Self {
-        Self::new(error.message()).at(error.path)
-    }
-}

@@ -31,6 +31,7 @@ pub mod meta;
 pub mod names;
 pub mod patch;
 mod prune;
+mod review;
 mod rules;
 mod schema;
 mod shape;

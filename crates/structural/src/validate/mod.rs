@@ -29,7 +29,7 @@ impl Schema {
 
     /// Like [`Self::validate`] for a new resource, but runs whatever rules it can even where Kubernetes would first ask
     /// for the other errors to be corrected.
-    pub fn validate_in_one_pass(&self, resource: &Value) -> Vec<FieldError> {
+    pub(crate) fn validate_in_one_pass(&self, resource: &Value) -> Vec<FieldError> {
         let mut errors = self.check_resource(resource, None);
         let verdicts = rules::evaluate(self, resource, None, At::Root);
         if blocks_rules(&errors) {
