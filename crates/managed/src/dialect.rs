@@ -1,0 +1,319 @@
+//! What the reconciler asks of a kind. Manifests and plugin values are both plain JSON here; only a dialect knows how
+//! one becomes the other.
+
+use std::{collections::BTreeMap, fmt, time::Duration};
+
+use elevon_cty::{Change, Step};
+use elevon_model::{FieldPath, GroupKind, ObjectKey, Problem};
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::{Backoff, Link, Selection};
+
+/// One managed kind, as one dialect spells it. Every method is pure.
+pub trait Dialect: Send + Sync {
+    /// Added before the first write to the cloud, and removed last.
+    fn finalizers(&self) -> &'static [&'static str];
+
+    /// Everything that `object` points at.
+    fn links(&self, object: &Value) -> Vec<Link>;
+
+    fn controls(&self, object: &Value) -> Result<Controls, Trouble>;
+
+    /// How to configure the plugin.
+    fn access(&self, object: &Value, world: &dyn World) -> Result<Access, Trouble>;
+
+    /// Writes into `object` what it lacks, such as the values of its references.
+    fn prepare(&self, object: &mut Value, world: &dyn World) -> Result<Prepared, Trouble>;
+
+    /// The name in the cloud that `object` itself states.
+    fn stated_name(&self, object: &Value) -> Option<String>;
+
+    /// What `object` asks of the plugin, given its name in the cloud if that is known.
+    fn desired(&self, object: &Value, name: Option<&str>, access: &Access, world: &dyn World)
+    -> Result<Desired, Trouble>;
+
+    /// The state as the status last showed it, for rebuilding a record that is lost.
+    fn last_shown(&self, object: &Value) -> Value;
+
+    /// For a read-only kind, the data sources whose answers are its state. It then has no lifecycle.
+    fn queries(&self, desired: &Desired) -> Vec<Query>;
+
+    /// Whether a read's error really says that the resource does not exist.
+    fn means_absent(&self, error: &str, seeded: bool) -> bool;
+
+    /// The name of the resource that a create's error says was already there.
+    fn collided_with(&self, error: &str) -> Option<String>;
+
+    /// The name in the cloud of the resource with this state.
+    fn name_of(&self, desired: &Desired, state: &Value) -> Option<String>;
+
+    /// What tells the resource with this name and state from every other in its account.
+    fn identity(&self, name: &str, state: &Value) -> Option<String>;
+
+    /// Whether the resource bears a mark that says it was made for `object`.
+    fn bears_mark(&self, object: &Value, state: &Value) -> bool;
+
+    /// Copies into the manifest's own part of `object` what the cloud chose.
+    fn learn(&self, object: &mut Value, agreed: &Value);
+
+    /// Records the name of a resource that belongs to `object`.
+    fn state_name(&self, object: &mut Value, name: &str);
+
+    /// The configuration to plan with when the resource exists, so that only what the manifest owns is changed.
+    fn configuration(&self, object: &Value, desired: &Desired, prior: &Prior<'_>) -> Value;
+
+    /// Drops from a plan the changes that are known to mean nothing.
+    fn significant(&self, changes: &[Change]) -> Vec<Change>;
+
+    /// A plugin's attribute, as the manifest spells it.
+    fn field(&self, path: &[Step]) -> FieldPath;
+
+    /// The last mark about a create that `object` carries.
+    fn create_mark(&self, object: &Value) -> Option<CreateMark>;
+
+    fn mark_create(&self, object: &mut Value, mark: CreateMark, now: Timestamp);
+
+    /// Shows the resource's state in the status. Secrets go to [`Self::connection`] alone.
+    fn show(&self, object: &mut Value, state: Option<&Value>, now: Timestamp);
+
+    fn connection(&self, object: &Value, state: &Value) -> Option<Connection>;
+
+    /// An object that records which configuration `object` uses, for as long as it does.
+    fn usage(&self, object: &Value) -> Option<Value>;
+
+    fn report(&self, object: &mut Value, report: &Report, now: Timestamp);
+
+    /// The reason of the Event that announces a cloud write, and its message.
+    fn announcement(&self, action: Action) -> (&'static str, &'static str);
+
+    /// The reason of the Event that tells of a trouble.
+    fn event_reason(&self, cause: Cause) -> &'static str;
+
+    /// What a person can do about a change that is held or refused, in this dialect's words.
+    fn advice(&self, object: &Value, topic: Advice) -> String;
+}
+
+/// Everything outside an object that a dialect may look at.
+pub trait World {
+    fn object(&self, key: &ObjectKey) -> Option<Value>;
+    /// In the order of their names.
+    fn select(&self, selection: &Selection) -> Vec<ObjectKey>;
+    /// Whatever this returns is kept out of every message afterwards.
+    fn secret(&self, key: &ObjectKey) -> Option<BTreeMap<String, Vec<u8>>>;
+    /// The operator lets this namespace use the host's identity, files and environment, and choose endpoints.
+    fn trusts(&self, namespace: &str) -> bool;
+    fn host_file(&self, path: &str) -> Result<String, String>;
+    fn host_variable(&self, name: &str) -> Option<String>;
+}
+
+pub fn secret_key(namespace: &str, name: &str) -> ObjectKey {
+    GroupKind::new("", "Secret").object(Some(namespace), name)
+}
+
+/// What a manifest says about its own handling.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Controls {
+    pub permits: Permits,
+    pub poll_interval: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Permits {
+    pub create: bool,
+    pub update: bool,
+    /// Otherwise the resource outlives its object.
+    pub delete: bool,
+}
+
+impl Permits {
+    pub const ALL: Self = Self { create: true, update: true, delete: true };
+
+    pub fn any(self) -> bool {
+        self.create || self.update || self.delete
+    }
+}
+
+/// A plugin's configuration, and where it leads. Not `Debug`: it holds credentials.
+#[derive(Clone, Default)]
+pub struct Access {
+    pub config: Value,
+    pub environment: BTreeMap<String, String>,
+    /// The plugin may ask the host's metadata service who it is.
+    pub host_identity: bool,
+    /// The account, subscription or project. The reconciler fills it from `ask_account` if that is set.
+    pub account: String,
+    /// A data source without arguments, and the attribute of it that names the account.
+    pub ask_account: Option<(&'static str, &'static str)>,
+    /// Values for the dialect's own templates.
+    pub settings: BTreeMap<&'static str, String>,
+    /// Parts of the credentials that a plugin might repeat.
+    pub secrets: Vec<String>,
+    pub backoff: Backoff,
+    /// The object that all this came from.
+    pub source: Option<ObjectKey>,
+}
+
+#[derive(Debug, Default)]
+pub struct Prepared {
+    /// Why a create would be too early, although the manifest is complete.
+    pub unready: Option<Trouble>,
+    /// A Secret and a key in it that must be given a new password first.
+    pub wants_password: Option<(ObjectKey, String)>,
+}
+
+/// Not `Debug`: it holds the manifest's secrets.
+#[derive(Clone)]
+pub struct Desired {
+    /// The configuration that creates the resource.
+    pub config: Value,
+    /// The part of `config` that the manifest still insists on once the resource exists.
+    pub enforced: Value,
+    pub name: Option<String>,
+    /// The cloud chooses the name, so a second create makes a second resource.
+    pub assigned: bool,
+    /// How to read the resource when no state is stored.
+    pub lookup: Option<Lookup>,
+    pub recovery: Recovery,
+}
+
+#[derive(Clone)]
+pub enum Lookup {
+    /// Read from this made-up state.
+    Seed(Value),
+    Import(String),
+}
+
+/// How to learn whether a create took effect when its answer is lost.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Recovery {
+    /// The lookup tells.
+    Lookup,
+    Search(Search),
+    /// Nothing tells, but creating again cannot make a second one.
+    Repeat,
+    None,
+}
+
+/// A data source that finds a resource's name.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Search {
+    pub query: Query,
+    /// The attribute that holds the name, or a list of names.
+    pub answer: String,
+    /// It looks for our own mark, so whatever it finds is ours, and it finds nothing before a create.
+    pub by_mark: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Query {
+    pub source: String,
+    pub arguments: Value,
+}
+
+/// What is known of a resource that exists.
+pub struct Prior<'a> {
+    pub live: &'a Value,
+    /// The state when cloud and manifest last agreed; at first sight, the live one.
+    pub agreed: &'a Value,
+    /// The attributes that the manifest set at that time.
+    pub declared: &'a [String],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CreateMark {
+    Pending,
+    Succeeded,
+    Failed,
+    /// A person removed the pending mark, to say that it is safe to go on.
+    Dismissed,
+}
+
+/// A Secret that a resource publishes.
+pub struct Connection {
+    pub secret: ObjectKey,
+    pub secret_type: &'static str,
+    pub field: FieldPath,
+    pub data: BTreeMap<String, Vec<u8>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Create,
+    Update,
+    Delete,
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Create => "create",
+            Self::Update => "update",
+            Self::Delete => "delete",
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Presence {
+    Absent,
+    Creating,
+    Exists,
+    Deleting,
+}
+
+/// What one pass has to tell. Whatever it does not know stays as it was.
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    pub presence: Option<Presence>,
+    pub trouble: Option<Trouble>,
+    /// A cloud write has just succeeded.
+    pub applied: bool,
+    /// The plan is empty.
+    pub up_to_date: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Trouble {
+    pub cause: Cause,
+    pub problem: Problem,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    Paused,
+    /// The manifest must change.
+    Invalid,
+    /// The provider configuration or its credentials.
+    Access,
+    /// Something that the manifest names does not exist.
+    Missing,
+    NotReady,
+    /// Others still refer to it.
+    InUse,
+    /// Another object manages the same resource.
+    Conflict,
+    /// It needs a person.
+    Held,
+    Observe,
+    Publish,
+    Failed(Action),
+}
+
+impl Cause {
+    pub fn because(self, problem: Problem) -> Trouble {
+        Trouble { cause: self, problem }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Advice {
+    /// How to say which resource the object stands for.
+    NameIt,
+    /// How to delete the object and keep the resource.
+    KeepIt,
+    /// The opening words about a create whose outcome is unknown.
+    UnknownCreate,
+    /// The opening words about a change that needs a replacement.
+    NeedsReplacing,
+}

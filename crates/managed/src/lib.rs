@@ -1,0 +1,27 @@
+//! Managed resources, without I/O.
+//!
+//! The top level knows no dialect: [`decide`] turns [`Facts`] into a [`Step`], the [`Index`] orders objects, and a
+//! [`Record`] remembers what a read cannot rebuild. A [`Dialect`] translates between one kind's manifests and its
+//! plugin's values; [`upbound`] is the dialect of Crossplane's providers.
+
+pub mod activation;
+pub mod api;
+mod budget;
+mod decide;
+mod dialect;
+mod hold;
+mod index;
+mod json;
+mod openapi;
+mod record;
+mod redact;
+pub mod upbound;
+
+pub use budget::{Backoff, Budget};
+pub use decide::{Cloud, Facts, Owner, Refusal, Step, decide};
+pub use dialect::*;
+pub use hold::{FieldChange, HeldAction, HeldChange};
+pub use index::{Index, Link, Selection};
+pub use json::{digest, merge_patch};
+pub use record::{Attempt, Record, RecordError};
+pub use redact::Redactor;

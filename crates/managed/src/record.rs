@@ -1,0 +1,149 @@
+//! The state record: what Elevon must remember of a resource because no read can rebuild it.
+
+use std::fmt;
+
+use elevon_model::ObjectKey;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::digest;
+
+const FORMAT: u8 = 1;
+const REMEMBERED_NAMES: usize = 16;
+/// A Secret holds 1 MiB, and state compresses about tenfold.
+const MAX_UNPACKED: u64 = 64 << 20;
+
+/// Not `Debug`: the state holds secrets.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Record {
+    pub uid: String,
+    /// The account, subscription or project that holds the resource.
+    pub account: String,
+    /// The resource's name in the cloud.
+    pub name: Option<String>,
+    /// Names of earlier resources, which an old copy of the manifest may still state.
+    pub former_names: Vec<String>,
+    /// We made it, or were given it.
+    pub ours: bool,
+    /// Stands for the resource among all others, so that only one object writes to it.
+    pub claim: Option<String>,
+    pub attempt: Option<Attempt>,
+    /// The plugin's state, private bytes, identity and schema version, as of the last agreement with the manifest.
+    pub instance: Option<Box<RawValue>>,
+    /// `instance` grew from a made-up state, and no plan has agreed with it yet.
+    pub rebuilt: bool,
+    /// The attributes that the manifest set at the last agreement.
+    pub declared: Vec<String>,
+    /// Keeps a held change's digest from confirming a guess at a password, or fitting a later resource.
+    pub salt: String,
+    /// The last restore from a backup that this record has been checked against.
+    pub restored_at: Option<Timestamp>,
+}
+
+/// What became of a create.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Attempt {
+    /// Written before the call, so that it is what a crash leaves behind.
+    Unknown(Timestamp),
+    Failed(Timestamp),
+    Succeeded(Timestamp),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum RecordError {
+    Newer(u8),
+    Damaged,
+}
+
+impl fmt::Display for RecordError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Newer(format) => write!(f, "has format {format}, which needs a newer Elevon"),
+            Self::Damaged => write!(f, "is damaged"),
+        }
+    }
+}
+
+impl Record {
+    /// The name of the Secret that holds the record of `object`.
+    pub fn secret_name(object: &ObjectKey) -> String {
+        let ObjectKey { kind, namespace, name } = object;
+        format!("state-{}", digest(&(&kind.group, &kind.kind, namespace, name)))
+    }
+
+    /// One byte of format version, then JSON compressed with Zstandard.
+    pub fn pack(&self) -> std::io::Result<Vec<u8>> {
+        Ok([vec![FORMAT], zstd::bulk::compress(&serde_json::to_vec(self)?, 3)?].concat())
+    }
+
+    pub fn unpack(bytes: &[u8]) -> Result<Self, RecordError> {
+        match bytes {
+            [FORMAT, packed @ ..] => {
+                let size = zstd::zstd_safe::get_frame_content_size(packed).ok().flatten();
+                let size = size.filter(|size| *size <= MAX_UNPACKED).ok_or(RecordError::Damaged)?;
+                let json = zstd::bulk::decompress(packed, size as usize).map_err(|_| RecordError::Damaged)?;
+                serde_json::from_slice(&json).map_err(|_| RecordError::Damaged)
+            }
+            [format, ..] if *format > FORMAT => Err(RecordError::Newer(*format)),
+            _ => Err(RecordError::Damaged),
+        }
+    }
+
+    /// Whether this record is about the resource that the object with this UID and stated name stands for.
+    ///
+    /// A record outlives an object whose finalizer was removed by hand, and a person may point an object elsewhere.
+    pub fn describes(&self, uid: &str, stated_name: Option<&str>) -> bool {
+        match stated_name {
+            Some(stated) if self.name.as_deref() == Some(stated) => true,
+            Some(stated) => self.uid == uid && self.former_names.iter().any(|former| former == stated),
+            None => self.uid == uid,
+        }
+    }
+
+    pub fn rename(&mut self, name: Option<String>) {
+        if let Some(old) = std::mem::replace(&mut self.name, name).filter(|old| self.name.as_ref() != Some(old)) {
+            self.former_names.retain(|former| *former != old);
+            self.former_names.push(old);
+            // The first is the one that a manifest in Git is most likely to state, so it is kept.
+            if self.former_names.len() > REMEMBERED_NAMES {
+                self.former_names.remove(1);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn format_1_keeps_opening() {
+        let json = r#"{"uid":"u","account":"123","name":"vpc-2","formerNames":["vpc-1"],"ours":true,"claim":"c",
+            "attempt":{"succeeded":"2027-01-02T03:04:05Z"},"instance":{"state":{"id":"vpc-2"}},"rebuilt":false,
+            "declared":["cidr_block"],"salt":"s","restoredAt":null}"#;
+        let stored = [vec![1], zstd::bulk::compress(json.as_bytes(), 1).unwrap()].concat();
+        let reopened = Record::unpack(&Record::unpack(&stored).unwrap().pack().unwrap()).unwrap();
+        assert_eq!(serde_json::to_value(reopened).unwrap(), json.parse::<serde_json::Value>().unwrap());
+    }
+
+    #[test]
+    fn newer_and_damaged_records_are_refused() {
+        assert_eq!(Record::unpack(&[2, 0]).err(), Some(RecordError::Newer(2)));
+        assert_eq!(Record::unpack(&[1, 0]).err(), Some(RecordError::Damaged));
+        assert_eq!(Record::unpack(&[]).err(), Some(RecordError::Damaged));
+    }
+
+    #[test]
+    fn a_record_follows_its_object_or_its_name() {
+        let mut record = Record { uid: "u".into(), name: Some("vpc-1".into()), ..Record::default() };
+        record.rename(Some("vpc-2".into()));
+        assert!(record.describes("u", None));
+        assert!(record.describes("u", Some("vpc-1")), "an old manifest must not bring back the old name");
+        assert!(record.describes("restored", Some("vpc-2")));
+        assert!(!record.describes("u", Some("vpc-9")));
+        assert!(!record.describes("other", None));
+    }
+}

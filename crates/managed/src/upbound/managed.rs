@@ -1,0 +1,359 @@
+//! A kind together with its plugin's schema: the [`Dialect`] that the reconciler talks to.
+
+use std::sync::Arc;
+
+use elevon_cty::{Block, Change, Step};
+use elevon_model::{FieldPath, ObjectKey, Problem};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::{
+    Cloud, ConfigKind, Kind, PluginType, Scope, cluster_auth, connection,
+    controls::{self, EXTERNAL_NAME, allows, annotation, annotation_path},
+    convert,
+    naming::{self, Derived, OWNER_TAG},
+    references,
+    shape::{self, Field, Form, Role, by_attribute, locate},
+    status::{self, CREATE_PENDING},
+    tolerance,
+    values::{self, Secrets, secret_named, secrets_named},
+};
+use crate::{
+    Access, Action, Advice, Cause, Connection, Controls, CreateMark, Desired, Dialect, Link, Prepared, Prior, Query,
+    Report, Trouble, World,
+    json::{indexed_path, is_zero, members, overlay, put, take, text},
+};
+
+pub struct Managed {
+    kind: Kind,
+    /// By version, in the order of the kind's versions.
+    shapes: Vec<Vec<Field>>,
+    stored: usize,
+    derived: Vec<Derived>,
+    parents: Vec<String>,
+    /// The fields of the plugin's own configuration, for a family without a table.
+    settings: Arc<[Field]>,
+}
+
+impl Managed {
+    /// `block` is the schema of the kind's plugin type, and `provider` that of the plugin's configuration.
+    pub fn new(kind: Kind, block: &Block, provider: &Block) -> Self {
+        let shapes: Vec<_> = kind.versions().iter().map(|version| kind.shape(version, block)).collect();
+        let stored = kind.version_names().position(|name| name == kind.storage_version()).unwrap_or_default();
+        let (derived, parents) = (naming::derived(&kind, block), naming::parents(&kind, &shapes[stored], block));
+        let settings = if kind.is_tofu() { shape::of_block(provider).into() } else { Arc::default() };
+        Self { kind, shapes, stored, derived, parents, settings }
+    }
+
+    pub fn kind(&self) -> &Kind {
+        &self.kind
+    }
+
+    /// Respells `object` in the version that `api_version` names.
+    pub fn convert(&self, object: &mut Value, api_version: &str) -> Result<(), Problem> {
+        let (from, to) = (self.spelling(&text(&object["apiVersion"]))?, self.spelling(api_version)?);
+        if from.0 != to.0 {
+            convert::convert(object, from, to);
+        }
+        object["apiVersion"] = api_version.into();
+        Ok(())
+    }
+
+    /// What `object`, in any version, asks for that its schema allows and the plugin cannot do.
+    pub fn refusals(&self, object: &Value) -> Vec<Problem> {
+        let mut problems = Vec::from_iter(convert::lost(object));
+        let Ok((_, fields)) = self.spelling(&text(&object["apiVersion"])) else { return problems };
+        for side in ["spec.forProvider", "spec.initProvider"].map(FieldPath::dotted) {
+            values::visit(fields, side.get(object).unwrap_or(&Value::Null), &side, &mut |field, holder, path| {
+                let set = field.keys().filter(|key| field.role == Role::Unsupported && holder.get(key).is_some());
+                problems.extend(set.map(|key| {
+                    let what = format!("is newer than the plugin that Elevon runs, {}", self.kind.family.plugin());
+                    Problem::new(what).at(path.field(key)).fix("Remove the field")
+                }));
+            });
+        }
+        problems
+    }
+
+    fn spelling(&self, api_version: &str) -> Result<convert::Spelling<'_>, Problem> {
+        let wanted = api_version.rsplit('/').next();
+        let mut spellings = self.kind.version_names().zip(self.shapes.iter().map(Vec::as_slice));
+        spellings.find(|(name, _)| Some(*name) == wanted).ok_or_else(|| Problem::new(format!("{} has no version {api_version}", self.kind.name())))
+    }
+
+    fn fields(&self) -> &[Field] {
+        &self.shapes[self.stored]
+    }
+
+    fn is_cluster_auth(&self) -> bool {
+        self.kind.plugin_type() == PluginType::None
+    }
+
+    fn late_initialises(&self, object: &Value) -> bool {
+        allows(object, "LateInitialize") && !self.kind.is_tofu()
+    }
+
+    fn upstream_tags(&self, object: &Value) -> [(&'static str, String); 3] {
+        [
+            ("crossplane-kind", self.kind.group_kind().to_string().to_lowercase()),
+            ("crossplane-name", text(&object["metadata"]["name"])),
+            ("crossplane-providerconfig", text(&object["spec"]["providerConfigRef"]["name"])),
+        ]
+    }
+
+    /// A namespace may not make a plugin read the host's files, or call a host of its choosing.
+    fn keep_tenant_apart(&self, object: &Value, config: &Value, world: &dyn World) -> Result<(), Trouble> {
+        let Some(namespace) = namespace(object).filter(|namespace| !world.trusts(namespace)) else { return Ok(()) };
+        let files = self.kind.row.recipe.iter().flat_map(|recipe| &recipe.host_files).map(String::as_str);
+        let hosts = self.kind.family.is_tls().then_some("url");
+        match files.chain(hosts).find(|attribute| !is_zero(&config[attribute])) {
+            Some(attribute) => {
+                let field = self.field(&shape::steps(attribute));
+                Err(Cause::Invalid.because(super::access::untrusted(namespace, "reaches into the host that Elevon runs on").at(field)))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn parameters(&self, manifest: &Value, secrets: Option<Secrets<'_>>) -> Result<Value, Trouble> {
+        let row = &self.kind.row;
+        let mut config = values::for_plugin(self.fields(), manifest, &FieldPath::dotted("spec.forProvider"), secrets)?;
+        for field in self.fields() {
+            if let Some((path, value)) = field.facts.send_as.as_deref().zip(manifest.get(&field.key)) {
+                put(&mut config, &indexed_path(path), value.clone());
+            }
+        }
+        for (attribute, default) in &row.defaults {
+            if config[attribute].is_null() {
+                config[attribute] = default.clone();
+            }
+        }
+        if !row.timeouts.is_empty() {
+            config["timeouts"] = json!(row.timeouts);
+        }
+        Ok(config)
+    }
+}
+
+fn namespace(object: &Value) -> Option<&str> {
+    object["metadata"]["namespace"].as_str()
+}
+
+impl Dialect for Managed {
+    fn finalizers(&self) -> &'static [&'static str] {
+        &["finalizer.managedresource.crossplane.io"]
+    }
+
+    fn links(&self, object: &Value) -> Vec<Link> {
+        let sides = ["forProvider", "initProvider"].into_iter();
+        let secrets = sides.flat_map(|side| secrets_named(self.fields(), &object["spec"][side], namespace(object)));
+        let published = secret_named(&object["spec"]["writeConnectionSecretToRef"], namespace(object));
+        let mut links = references::links(self.fields(), object);
+        links.extend(secrets.chain(published).map(Link::Reads));
+        links.extend(ConfigKind::used_by(&self.kind, object).map(|(_, config)| Link::Needs(config)));
+        links
+    }
+
+    fn controls(&self, object: &Value) -> Result<Controls, Trouble> {
+        let mut controls = controls::controls(object)?;
+        if self.is_cluster_auth() {
+            controls.poll_interval = Some(cluster_auth::refresh_period(object)?);
+        }
+        Ok(controls)
+    }
+
+    fn access(&self, object: &Value, world: &dyn World) -> Result<Access, Trouble> {
+        super::access::access(&self.kind, &self.settings, object, world)
+    }
+
+    fn prepare(&self, object: &mut Value, world: &dyn World) -> Result<Prepared, Trouble> {
+        if let Some(problem) = self.refusals(object).into_iter().next() {
+            return Err(Cause::Invalid.because(problem));
+        }
+        let writes = ["Create", "Update", "Delete", "LateInitialize"].iter().any(|policy| allows(object, policy));
+        let tags = by_attribute(self.fields(), "tags").filter(|tags| tags.role == Role::Input);
+        if self.kind.is_on(Cloud::Aws) && writes && tags.is_some_and(|tags| matches!(tags.form, Form::Map(_))) {
+            for (name, value) in self.upstream_tags(object) {
+                object["spec"]["forProvider"]["tags"][name] = value.into();
+            }
+        }
+        let parameters = &object["spec"]["forProvider"];
+        let wants_password = self.kind.row.generate_password.as_ref().filter(|it| parameters[&it.when] == true).and_then(|it| {
+            let reference = &parameters[&it.secret_ref];
+            let (secret, key) = (secret_named(reference, namespace(object))?, text(&reference["key"]));
+            let is_empty = world.secret(&secret).is_none_or(|data| data.get(&key).is_none_or(Vec::is_empty));
+            is_empty.then_some((secret, key))
+        });
+        let unready = references::resolve(self.fields(), object, world)?;
+        Ok(Prepared { unready, wants_password })
+    }
+
+    fn stated_name(&self, object: &Value) -> Option<String> {
+        annotation(object, EXTERNAL_NAME).map(str::to_owned)
+    }
+
+    fn desired(&self, object: &Value, name: Option<&str>, access: &Access, world: &dyn World) -> Result<Desired, Trouble> {
+        // Deleting needs no password, and its Secret is often deleted in the same breath.
+        let deleting = !object["metadata"]["deletionTimestamp"].is_null();
+        let secrets = (!deleting).then_some(Secrets { world, namespace: namespace(object) });
+        let (initial, insisted) = (&object["spec"]["initProvider"], &object["spec"]["forProvider"]);
+        let enforced = self.parameters(insisted, secrets)?;
+        let config = if is_zero(initial) {
+            enforced.clone()
+        } else {
+            let mut merged = initial.clone();
+            overlay(&mut merged, insisted);
+            self.parameters(&merged, secrets)?
+        };
+        if !deleting {
+            self.keep_tenant_apart(object, &config, world)?;
+        }
+        Ok(naming::desired((&self.kind, self.fields(), &self.derived), object, name, access, (config, enforced)))
+    }
+
+    fn last_shown(&self, object: &Value) -> Value {
+        values::unshown(self.fields(), &object["status"]["atProvider"])
+    }
+
+    fn queries(&self, desired: &Desired) -> Vec<Query> {
+        match self.kind.plugin_type() {
+            PluginType::Resource(_) => Vec::new(),
+            PluginType::DataSource(source) => vec![Query { source: source.into(), arguments: desired.config.clone() }],
+            PluginType::None => cluster_auth::queries(&desired.config),
+        }
+    }
+
+    fn means_absent(&self, error: &str, seeded: bool) -> bool {
+        self.kind.row.not_found.iter().any(|text| error.contains(text))
+            || (seeded && error.contains("Missing Resource Identity After Read"))
+    }
+
+    fn collided_with(&self, error: &str) -> Option<String> {
+        naming::collided_with(&self.kind, error)
+    }
+
+    fn name_of(&self, desired: &Desired, state: &Value) -> Option<String> {
+        // Some plugins' ids are a placeholder or a secret. Neither may be shown, or imported by.
+        let hidden = by_attribute(self.fields(), "id").is_some_and(|id| id.sensitive);
+        naming::name_of(&self.kind, desired, state).filter(|name| !(self.kind.is_tofu() && (hidden || name == "none")))
+    }
+
+    fn identity(&self, name: &str, state: &Value) -> Option<String> {
+        naming::identity(&self.kind, self.fields(), &self.parents, name, state)
+    }
+
+    fn bears_mark(&self, object: &Value, state: &Value) -> bool {
+        let tags = &state["tags"];
+        tags[OWNER_TAG] == text(&object["metadata"]["uid"])
+            || self.upstream_tags(object).iter().all(|(name, value)| tags[name] == *value)
+    }
+
+    fn learn(&self, object: &mut Value, agreed: &Value) {
+        if !self.late_initialises(object) {
+            return;
+        }
+        for field in self.fields().iter().filter(|it| it.role == Role::Input && it.form.is_scalar() && !it.sensitive) {
+            let set = |side: &str| field.keys().any(|key| object["spec"][side].get(key).is_some());
+            let value = values::reshape(&agreed[&field.attribute], &field.form, Value::clone);
+            let skipped = field.write_only || self.kind.row.late_init_ignore.contains(&field.attribute);
+            if !(skipped || is_zero(&value) || set("forProvider") || set("initProvider")) {
+                object["spec"]["forProvider"][&field.key] = value;
+            }
+        }
+    }
+
+    fn state_name(&self, object: &mut Value, name: &str) {
+        put(object, &annotation_path(EXTERNAL_NAME), name.into());
+    }
+
+    fn configuration(&self, object: &Value, desired: &Desired, prior: &Prior<'_>) -> Value {
+        let mut config = desired.config.clone();
+        tolerance::after_creation(self.fields(), &mut config, &desired.enforced, prior.live);
+        if self.late_initialises(object) {
+            tolerance::leave_to_the_cloud(&self.kind.row, self.fields(), &mut config, prior);
+        }
+        tolerance::by_rules(&self.kind.row, self.fields(), &mut config, prior.live);
+        config
+    }
+
+    fn significant(&self, changes: &[Change]) -> Vec<Change> {
+        let mut changes = tolerance::significant(&self.kind.row, changes);
+        // The table knows secrets that the plugin's schema does not mark.
+        for change in &mut changes {
+            change.sensitive |= locate(self.fields(), &change.path).1.is_some_and(Field::holds_secret);
+        }
+        changes
+    }
+
+    fn field(&self, path: &[Step]) -> FieldPath {
+        let names = |step: &Step| matches!(step, Step::Attribute(it) if self.kind.row.external_name.set.contains_key(it));
+        match locate(self.fields(), path) {
+            (_, None) if path.first().is_some_and(names) => annotation_path(EXTERNAL_NAME),
+            (spelled, field) => {
+                let is_output = field.is_some_and(|field| field.role == Role::Output);
+                let side = FieldPath::dotted(if is_output { "status.atProvider" } else { "spec.forProvider" });
+                FieldPath([side.0, spelled.0].concat())
+            }
+        }
+    }
+
+    fn create_mark(&self, object: &Value) -> Option<CreateMark> {
+        Some(status::create_mark(object))
+    }
+
+    fn mark_create(&self, object: &mut Value, mark: CreateMark, now: Timestamp) {
+        status::mark_create(object, mark, now);
+    }
+
+    fn show(&self, object: &mut Value, state: Option<&Value>, now: Timestamp) {
+        match state {
+            Some(_) if self.is_cluster_auth() => object["status"]["atProvider"] = json!({"lastRefreshTime": format!("{now:.0}")}),
+            Some(state) => object["status"]["atProvider"] = values::shown(self.fields(), state),
+            None => drop(take(object, &FieldPath::dotted("status.atProvider"))),
+        }
+    }
+
+    fn connection(&self, object: &Value, state: &Value) -> Option<Connection> {
+        let field = FieldPath::dotted("spec.writeConnectionSecretToRef");
+        let secret = secret_named(field.get(object)?, namespace(object))?;
+        let mut data = match self.is_cluster_auth() {
+            true => cluster_auth::details(state),
+            false => connection::details(&self.kind.row, self.fields(), state),
+        };
+        // Without a table, nothing says which outputs a program needs, so it gets them all.
+        let plain = members(state).filter(|_| self.kind.is_tofu()).map(|(name, value)| (format!("attribute.{name}"), text(value)));
+        data.extend(plain.filter(|(_, value)| !value.is_empty()).map(|(key, value)| (key, value.into())));
+        Some(Connection { secret, secret_type: "connection.crossplane.io/v1alpha1", field, data })
+    }
+
+    fn usage(&self, object: &Value) -> Option<Value> {
+        ConfigKind::usage(&self.kind, object)
+    }
+
+    fn report(&self, object: &mut Value, report: &Report, now: Timestamp) {
+        status::report(object, report, now);
+    }
+
+    fn announcement(&self, action: Action) -> (&'static str, &'static str) {
+        status::announcement(action)
+    }
+
+    fn event_reason(&self, cause: Cause) -> &'static str {
+        status::event_reason(cause)
+    }
+
+    fn advice(&self, object: &Value, topic: Advice) -> String {
+        let object = ObjectKey::of(object).map(|key| key.kubectl_args()).unwrap_or_default();
+        match (topic, self.kind.scope) {
+            (Advice::NameIt, _) => format!("kubectl annotate --overwrite {object} {EXTERNAL_NAME}=NAME"),
+            (Advice::KeepIt, Scope::Legacy) => "set spec.deletionPolicy to Orphan".into(),
+            (Advice::KeepIt, Scope::Namespaced) => r#"set spec.managementPolicies to ["Observe"]"#.into(),
+            (Advice::UnknownCreate, _) => {
+                format!("cannot determine creation result - remove the {CREATE_PENDING} annotation if it is safe to proceed")
+            }
+            (Advice::NeedsReplacing, _) => {
+                "refuse to update the external resource because the following update requires replacing it".into()
+            }
+        }
+    }
+}

@@ -1,0 +1,30 @@
+//! The dialect of Crossplane's Upbound providers, and of any other Terraform provider served in the same style.
+//!
+//! A [`Kind`] is a row of a fact table. With its plugin's schema it yields a CustomResourceDefinition, conversion
+//! between versions, and a [`Managed`], which is its [`Dialect`](crate::Dialect).
+
+mod access;
+mod cluster_auth;
+mod configs;
+mod connection;
+mod controls;
+mod convert;
+mod crd;
+mod facts;
+mod family;
+mod kind;
+mod managed;
+mod naming;
+mod references;
+mod shape;
+mod status;
+mod template;
+#[cfg(test)]
+mod tests;
+mod tolerance;
+mod values;
+
+pub use configs::{CONFIG_FINALIZER, ConfigKind};
+pub use family::{Cloud, Family, Package, PluginPin};
+pub use kind::{Kind, PluginType, Scope};
+pub use managed::Managed;

@@ -1,0 +1,93 @@
+//! Upstream's conditions, events and create annotations.
+
+use elevon_model::{Condition, Conditions};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::controls::annotation;
+use crate::{Action, Cause, CreateMark, Presence, Report};
+
+pub const CREATE_PENDING: &str = "crossplane.io/external-create-pending";
+const CREATE_SUCCEEDED: &str = "crossplane.io/external-create-succeeded";
+const CREATE_FAILED: &str = "crossplane.io/external-create-failed";
+
+pub fn create_mark(object: &Value) -> CreateMark {
+    let time = |name| annotation(object, name).and_then(|time| time.parse::<Timestamp>().ok());
+    match (time(CREATE_PENDING), time(CREATE_SUCCEEDED), time(CREATE_FAILED)) {
+        (None, ..) => CreateMark::Dismissed,
+        (pending, succeeded, failed) if pending > succeeded.max(failed) => CreateMark::Pending,
+        (_, succeeded, failed) if succeeded >= failed => CreateMark::Succeeded,
+        _ => CreateMark::Failed,
+    }
+}
+
+pub fn mark_create(object: &mut Value, mark: CreateMark, now: Timestamp) {
+    let name = match mark {
+        CreateMark::Pending => CREATE_PENDING,
+        CreateMark::Succeeded => CREATE_SUCCEEDED,
+        CreateMark::Failed => CREATE_FAILED,
+        CreateMark::Dismissed => return,
+    };
+    object["metadata"]["annotations"][name] = format!("{now:.0}").into();
+}
+
+pub fn report(object: &mut Value, report: &Report, now: Timestamp) {
+    let generation = object["metadata"]["generation"].as_i64();
+    let mut conditions = Conditions::of(object);
+    // A new object must never look healthy for want of a condition.
+    let presence = report.presence.or(conditions.get("Ready").is_none().then_some(Presence::Absent));
+    let ready = presence.map(|presence| match presence {
+        Presence::Exists => Condition::new("Ready", true, "Available"),
+        Presence::Absent => Condition::new("Ready", false, "Unavailable"),
+        Presence::Creating => Condition::new("Ready", false, "Creating"),
+        Presence::Deleting => Condition::new("Ready", false, "Deleting"),
+    });
+    let synced = match &report.trouble {
+        None => Condition::new("Synced", true, "ReconcileSuccess"),
+        Some(trouble) if trouble.cause == Cause::Paused => Condition::new("Synced", false, "ReconcilePaused").saying(&trouble.problem),
+        Some(trouble) => Condition::new("Synced", false, "ReconcileError").saying(&trouble.problem),
+    };
+    // A failed update is moot once nothing is left to update. A failed create is not: what it made may be broken.
+    let moot = report.up_to_date && conditions.get("LastAsyncOperation").is_some_and(|it| it.reason == "AsyncUpdateFailure");
+    let operation = match report.trouble.as_ref().map(|trouble| (trouble.cause, &trouble.problem)) {
+        Some((Cause::Failed(action), problem)) => {
+            Some(Condition::new("LastAsyncOperation", false, &format!("Async{action:?}Failure")).saying(problem))
+        }
+        _ => (report.applied || moot).then(|| Condition::new("LastAsyncOperation", true, "Success")),
+    };
+    let tested = report.up_to_date && annotation(object, "upjet.upbound.io/test") == Some("true");
+    let test = tested.then(|| Condition::new("Test", true, "UpToDate"));
+    [Some(synced), ready, operation, test].into_iter().flatten().for_each(|it| conditions.set(it, generation, now));
+
+    let requested = annotation(object, "crossplane.io/reconcile-requested-at").map(Value::from);
+    let status = &mut object["status"];
+    status["conditions"] = json!(conditions);
+    for (name, value) in [("observedGeneration", generation.map(Value::from)), ("lastHandledReconcileAt", requested)] {
+        value.into_iter().for_each(|value| status[name] = value);
+    }
+}
+
+pub fn announcement(action: Action) -> (&'static str, &'static str) {
+    match action {
+        Action::Create => ("CreatedExternalResource", "Successfully requested creation of external resource"),
+        Action::Update => ("UpdatedExternalResource", "Successfully requested update of external resource"),
+        Action::Delete => ("DeletedExternalResource", "Successfully requested deletion of external resource"),
+    }
+}
+
+pub fn event_reason(cause: Cause) -> &'static str {
+    match cause {
+        Cause::Paused => "ReconciliationPaused",
+        Cause::Invalid => "CannotInitializeManagedResource",
+        Cause::Access => "CannotConnectToProvider",
+        Cause::Missing | Cause::NotReady => "CannotResolveResourceReferences",
+        Cause::InUse => "InUse",
+        Cause::Conflict => "ManagementConflict",
+        Cause::Held => "WaitingForApproval",
+        Cause::Observe => "CannotObserveExternalResource",
+        Cause::Publish => "CannotPublishConnectionDetails",
+        Cause::Failed(Action::Create) => "CannotCreateExternalResource",
+        Cause::Failed(Action::Update) => "CannotUpdateExternalResource",
+        Cause::Failed(Action::Delete) => "CannotDeleteExternalResource",
+    }
+}
