@@ -95,7 +95,9 @@ pub fn policy(name: &str, patterns: &[String]) -> Value {
 /// The manifest of a policy that activates one definition, to show to someone whose kind is inactive.
 pub fn policy_for(definition: &str) -> String {
     let (api_version, kind, name) = (POLICY.api_version(), POLICY.kind, definition.replace('.', "-"));
-    format!("apiVersion: {api_version}\nkind: {kind}\nmetadata:\n  name: {name}\nspec:\n  activate:\n    - {definition}\n")
+    format!(
+        "apiVersion: {api_version}\nkind: {kind}\nmetadata:\n  name: {name}\nspec:\n  activate:\n    - {definition}\n"
+    )
 }
 
 #[cfg(test)]

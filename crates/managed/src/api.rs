@@ -111,7 +111,11 @@ fn provider() -> Value {
         age_column(),
     ];
     let about = "Brings the kinds of one cloud service, and the plugin that manages them.";
-    PROVIDER.define(&["crossplane", "pkg"], &[], version("v1", about, vec![("spec", spec), ("status", status)], columns))
+    PROVIDER.define(
+        &["crossplane", "pkg"],
+        &[],
+        version("v1", about, vec![("spec", spec), ("status", status)], columns),
+    )
 }
 
 fn provider_revision() -> Value {
@@ -206,7 +210,8 @@ fn activation_policy() -> Value {
 }
 
 fn held_change() -> Value {
-    let change = object([("field!", string()), ("from!", string()), ("to!", string()), ("forcesReplacement", boolean())]);
+    let change =
+        object([("field!", string()), ("from!", string()), ("to!", string()), ("forcesReplacement", boolean())]);
     let spec = object([
         ("object!", strings(&["group!", "kind!", "namespace", "name!"])),
         ("action!", string()),

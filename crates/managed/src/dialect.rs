@@ -26,12 +26,20 @@ pub trait Dialect: Send + Sync {
     /// Writes into `object` what it lacks, such as the values of its references.
     fn prepare(&self, object: &mut Value, world: &dyn World) -> Result<Prepared, Trouble>;
 
+    /// Alters every value that `object` has from `target`, so that a plan shows what a new target would cost it.
+    fn disturb(&self, object: &mut Value, target: &ObjectKey);
+
     /// The name in the cloud that `object` itself states.
     fn stated_name(&self, object: &Value) -> Option<String>;
 
     /// What `object` asks of the plugin, given its name in the cloud if that is known.
-    fn desired(&self, object: &Value, name: Option<&str>, access: &Access, world: &dyn World)
-    -> Result<Desired, Trouble>;
+    fn desired(
+        &self,
+        object: &Value,
+        name: Option<&str>,
+        access: &Access,
+        world: &dyn World,
+    ) -> Result<Desired, Trouble>;
 
     /// The state as the status last showed it, for rebuilding a record that is lost.
     fn last_shown(&self, object: &Value) -> Value;
@@ -203,6 +211,15 @@ pub struct Search {
     pub answer: String,
     /// It looks for our own mark, so whatever it finds is ours, and it finds nothing before a create.
     pub by_mark: bool,
+}
+
+impl Search {
+    /// A data source for one resource answers "none" with an error.
+    pub fn found_nothing(error: &str) -> bool {
+        ["no matching ", "couldn't find resource", "empty result", "Search returned 0 results"]
+            .iter()
+            .any(|text| error.contains(text))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

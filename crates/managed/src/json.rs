@@ -68,7 +68,9 @@ pub(crate) fn members(value: &Value) -> impl Iterator<Item = (&String, &Value)> 
 
 /// A path such as `oidc.0.name`.
 pub(crate) fn indexed_path(dotted: &str) -> FieldPath {
-    FieldPath(dotted.split('.').map(|it| it.parse().map_or_else(|_| Segment::Field(it.into()), Segment::Index)).collect())
+    FieldPath(
+        dotted.split('.').map(|it| it.parse().map_or_else(|_| Segment::Field(it.into()), Segment::Index)).collect(),
+    )
 }
 
 /// Sets the value at `path`, making whatever leads there.
@@ -96,7 +98,7 @@ pub(crate) fn take(root: &mut Value, path: &FieldPath) -> Option<Value> {
 }
 
 /// Lays `top` over `base`. Objects merge by key and lists by index; null in `top` changes nothing.
-pub(crate) fn overlay(base: &mut Value, top: &Value) {
+pub fn overlay(base: &mut Value, top: &Value) {
     match (base, top) {
         (_, Value::Null) => {}
         (Value::Object(base), Value::Object(top)) => {

@@ -22,6 +22,9 @@ pub use decide::{Cloud, Facts, Owner, Refusal, Step, decide};
 pub use dialect::*;
 pub use hold::{FieldChange, HeldAction, HeldChange};
 pub use index::{Index, Link, Selection};
-pub use json::{digest, merge_patch};
+pub use json::{digest, merge_patch, overlay};
 pub use record::{Attempt, Record, RecordError};
 pub use redact::Redactor;
+
+/// Changes whenever the tables or the code that derives definitions from them do.
+pub const SOURCES_DIGEST: &str = env!("SOURCES_DIGEST");

@@ -52,6 +52,29 @@ pub enum Attempt {
     Succeeded(Timestamp),
 }
 
+impl Attempt {
+    /// What a create's error says about the cloud. `None` means that it made nothing, since the name was taken.
+    pub fn after_error(error: &str, now: Timestamp) -> Option<Self> {
+        const TAKEN: [&str; 5] = ["already exists", "AlreadyExists", "alreadyExists", "AlreadyOwned", "Duplicate"];
+        // The request may have arrived although its answer did not.
+        const CUT_SHORT: [&str; 7] = [
+            "context deadline exceeded",
+            "context canceled",
+            "connection reset",
+            "broken pipe",
+            ": EOF",
+            "unexpected EOF",
+            "i/o timeout",
+        ];
+        let says = |texts: &[&str]| texts.iter().any(|text| error.contains(text));
+        match () {
+            () if says(&TAKEN) => None,
+            () if says(&CUT_SHORT) && !says(&["dial tcp"]) => Some(Self::Unknown(now)),
+            () => Some(Self::Failed(now)),
+        }
+    }
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub enum RecordError {
     Newer(u8),

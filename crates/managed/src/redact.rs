@@ -58,7 +58,10 @@ fn forms(secret: &str) -> Vec<String> {
         let start = (offset * 4).div_ceil(3);
         [encoded[start..].to_owned(), encoded[start..(offset + secret.len()) * 4 / 3].to_owned()]
     });
-    [secret.into(), quoted[1..quoted.len() - 1].into(), in_url("+"), in_url("%20")].into_iter().chain(in_base64).collect()
+    [secret.into(), quoted[1..quoted.len() - 1].into(), in_url("+"), in_url("%20")]
+        .into_iter()
+        .chain(in_base64)
+        .collect()
 }
 
 #[cfg(test)]

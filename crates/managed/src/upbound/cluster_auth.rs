@@ -27,9 +27,13 @@ pub fn facts() -> Fields {
 }
 
 pub fn schema() -> Block {
-    let attribute = |computed: bool| Attribute { ty: Type::String, computed, optional: !computed, ..Attribute::default() };
+    let attribute =
+        |computed: bool| Attribute { ty: Type::String, computed, optional: !computed, ..Attribute::default() };
     let attributes = [("region", false), ("cluster_name", false), ("last_refresh_time", true)];
-    Block { attributes: attributes.map(|(name, computed)| (name.into(), attribute(computed))).into(), ..Block::default() }
+    Block {
+        attributes: attributes.map(|(name, computed)| (name.into(), attribute(computed))).into(),
+        ..Block::default()
+    }
 }
 
 pub fn refresh_period(object: &Value) -> Result<Duration, Trouble> {
@@ -40,7 +44,9 @@ pub fn refresh_period(object: &Value) -> Result<Duration, Trouble> {
 
 pub fn queries(config: &Value) -> Vec<Query> {
     let arguments = json!({"name": config["cluster_name"], "region": config["region"]});
-    ["aws_eks_cluster", "aws_eks_cluster_auth"].map(|source| Query { source: source.into(), arguments: arguments.clone() }).into()
+    ["aws_eks_cluster", "aws_eks_cluster_auth"]
+        .map(|source| Query { source: source.into(), arguments: arguments.clone() })
+        .into()
 }
 
 /// `state` holds the attributes of both answers.

@@ -124,7 +124,11 @@ impl ConfigKind {
                 column("RESOURCE-KIND", ".resourceRef.kind"),
                 column("RESOURCE-NAME", ".resourceRef.name"),
             ];
-            ("Says that a resource uses a configuration.", vec![("providerConfigRef!", config), ("resourceRef!", resource)], columns)
+            (
+                "Says that a resource uses a configuration.",
+                vec![("providerConfigRef!", config), ("resourceRef!", resource)],
+                columns,
+            )
         } else {
             let spec = match self.family {
                 Family::Cloud(cloud) => ("spec!", cloud_spec(cloud)),
@@ -153,11 +157,13 @@ fn cloud_spec(cloud: Cloud) -> Value {
         let common = [("source!", one_of(sources)), secret(), file(), ("env", strings(&["name!"]))];
         ("credentials!", object(common.into_iter().chain(own)))
     };
-    let typed = |names: &[&'static str], schema: Value| names.iter().map(|name| (*name, schema.clone())).collect::<Vec<_>>();
+    let typed =
+        |names: &[&'static str], schema: Value| names.iter().map(|name| (*name, schema.clone())).collect::<Vec<_>>();
     let own = match cloud {
         Cloud::Aws => {
             let token = object([("source!", one_of(&["Secret", "Filesystem"])), secret(), file()]);
-            let web = ("webIdentity", object([("roleARN", string()), ("roleSessionName", string()), ("tokenConfig", token)]));
+            let web =
+                ("webIdentity", object([("roleARN", string()), ("roleSessionName", string()), ("tokenConfig", token)]));
             let role = object([
                 ("externalID", string()),
                 ("roleARN", string()),
@@ -186,9 +192,20 @@ fn cloud_spec(cloud: Cloud) -> Value {
             own
         }
         Cloud::Azure => {
-            let sources = ["None", "Secret", "UserAssignedManagedIdentity", "SystemAssignedManagedIdentity", "OIDCTokenFile", "Upbound", "Filesystem"];
+            let sources = [
+                "None",
+                "Secret",
+                "UserAssignedManagedIdentity",
+                "SystemAssignedManagedIdentity",
+                "OIDCTokenFile",
+                "Upbound",
+                "Filesystem",
+            ];
             let postgres = object([("restartServerOnConfigurationValueChange", boolean())]);
-            let mut own = typed(&["clientID", "environment", "msiEndpoint", "oidcTokenFilePath", "subscriptionID", "tenantID"], string());
+            let mut own = typed(
+                &["clientID", "environment", "msiEndpoint", "oidcTokenFilePath", "subscriptionID", "tenantID"],
+                string(),
+            );
             own.extend([
                 credentials(&sources, Vec::new()),
                 ("features", object([("postgreSQLFlexibleServer", postgres)])),
@@ -197,10 +214,27 @@ fn cloud_spec(cloud: Cloud) -> Value {
             own
         }
         Cloud::Gcp => {
-            let sources = ["None", "Secret", "AccessToken", "ImpersonateServiceAccount", "InjectedIdentity", "Environment", "Filesystem", "Upbound"];
+            let sources = [
+                "None",
+                "Secret",
+                "AccessToken",
+                "ImpersonateServiceAccount",
+                "InjectedIdentity",
+                "Environment",
+                "Filesystem",
+                "Upbound",
+            ];
             let federation = object(typed(&["providerID!", "serviceAccount!"], string().with("minLength", 1)));
-            let more = vec![("impersonateServiceAccount", strings(&["name!"])), ("upbound", object([("federation", federation)]))];
-            vec![credentials(&sources, more), ("projectID!", string()), ("billingProject", string()), ("userProjectOverride", boolean())]
+            let more = vec![
+                ("impersonateServiceAccount", strings(&["name!"])),
+                ("upbound", object([("federation", federation)])),
+            ];
+            vec![
+                credentials(&sources, more),
+                ("projectID!", string()),
+                ("billingProject", string()),
+                ("userProjectOverride", boolean()),
+            ]
         }
     };
     object(own.into_iter().chain([("reconciliationPolicy", reconciliation_policy())]))

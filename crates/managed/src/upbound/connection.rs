@@ -21,7 +21,11 @@ pub fn details(row: &Row, fields: &[Field], state: &Value) -> BTreeMap<String, V
     }
     // A map's keys are the user's, and a Secret's are not free.
     let allowed = |key: &str| key.replace(|c: char| !c.is_ascii_alphanumeric() && !"-._".contains(c), "_");
-    details.into_iter().filter(|(_, value)| !value.is_empty()).map(|(key, value)| (allowed(&key), value.into())).collect()
+    details
+        .into_iter()
+        .filter(|(_, value)| !value.is_empty())
+        .map(|(key, value)| (allowed(&key), value.into()))
+        .collect()
 }
 
 fn sensitive(fields: &[Field], state: &Value, prefix: &str, inherited: bool, details: &mut Vec<(String, String)>) {
@@ -32,7 +36,9 @@ fn sensitive(fields: &[Field], state: &Value, prefix: &str, inherited: bool, det
         let entries = listed.chain(members(value).map(|(key, entry)| (key.clone(), entry)));
         match (&field.plugin_form, field.children.is_empty()) {
             (Form::Object, _) => sensitive(&field.children, value, &path, secret, details),
-            (_, false) => entries.for_each(|(at, it)| sensitive(&field.children, it, &format!("{path}.{at}"), secret, details)),
+            (_, false) => {
+                entries.for_each(|(at, it)| sensitive(&field.children, it, &format!("{path}.{at}"), secret, details))
+            }
             _ if !secret => {}
             _ if value.is_array() || value.is_object() => {
                 let singular = path.strip_suffix('s').unwrap_or(&path);
@@ -48,12 +54,16 @@ fn expand(key: &str, template: &Template, counters: &[char], state: &Value, deta
     let starred = template.alternatives().first().and_then(|text| text.split_once(".*"));
     let (Some((before, after)), [counter, counters @ ..]) = (starred, counters) else {
         let variables = Variables { name: None, values: state, access: None };
-        let lookup = |variable: &str| if variable == "c.gke_kubeconfig" { gke_kubeconfig(state) } else { variables.get(variable) };
+        let lookup = |variable: &str| {
+            if variable == "c.gke_kubeconfig" { gke_kubeconfig(state) } else { variables.get(variable) }
+        };
         return details.extend(template.whole(&lookup).map(|value| (key.to_owned(), value)));
     };
     let list = before.rsplit_once("{s.").and_then(|(_, path)| indexed_path(path).get(state));
     for index in 0..list.map_or(0, |list| items(list).len()) {
-        let key = key.replace(&format!("{{{counter}}}"), &index.to_string()).replace(&format!("{{{counter}+1}}"), &(index + 1).to_string());
+        let key = key
+            .replace(&format!("{{{counter}}}"), &index.to_string())
+            .replace(&format!("{{{counter}+1}}"), &(index + 1).to_string());
         expand(&key, &Template::One(format!("{before}.{index}{after}")), counters, state, details);
     }
 }
@@ -69,7 +79,9 @@ fn gke_kubeconfig(state: &Value) -> Value {
 
 /// As JSON, which every reader of kubeconfigs accepts. Certificates are given in base64.
 pub fn kubeconfig(name: &str, server: &str, authority: &Value, user: &Value) -> String {
-    let without_blanks = |it: &Value| -> Value { members(it).filter(|(_, it)| !text(it).is_empty()).map(|(key, it)| (key, it.clone())).collect() };
+    let without_blanks = |it: &Value| -> Value {
+        members(it).filter(|(_, it)| !text(it).is_empty()).map(|(key, it)| (key, it.clone())).collect()
+    };
     let cluster = without_blanks(&json!({"server": server, "certificate-authority-data": authority}));
     let config = json!({
         "apiVersion": "v1", "kind": "Config", "current-context": name,

@@ -28,7 +28,9 @@ pub fn allows(object: &Value, policy: &str) -> bool {
 /// A duration as Go writes it, such as `10m0s`.
 pub fn duration(value: &Value, field: FieldPath) -> Result<Option<Duration>, Trouble> {
     let parse = |text: &str| Duration::try_from(text.parse::<SignedDuration>().ok()?).ok().filter(|it| !it.is_zero());
-    let refuse = || Cause::Invalid.because(Problem::new(format!("{value} is no duration")).at(field).fix("Write it as 30s or 10m"));
+    let refuse = || {
+        Cause::Invalid.because(Problem::new(format!("{value} is no duration")).at(field).fix("Write it as 30s or 10m"))
+    };
     value.as_str().map(|text| parse(text).ok_or_else(refuse)).transpose()
 }
 
@@ -36,7 +38,8 @@ pub fn controls(object: &Value) -> Result<Controls, Trouble> {
     let field = FieldPath::dotted("spec.managementPolicies");
     let policies = object["spec"]["managementPolicies"].as_array();
     if annotation(object, PAUSED) == Some("true") {
-        let problem = Problem::new("reconciliation, and with it deletion, is paused").fix("Remove the annotation to go on");
+        let problem =
+            Problem::new("reconciliation, and with it deletion, is paused").fix("Remove the annotation to go on");
         return Err(Cause::Paused.because(problem.at(annotation_path(PAUSED))));
     }
     if policies.is_some_and(Vec::is_empty) {
@@ -94,6 +97,9 @@ mod tests {
     #[test]
     fn durations_are_read_as_go_writes_them() {
         let read = |text: &str| duration(&text.into(), FieldPath::default()).ok().flatten().map(|it| it.as_millis());
-        assert_eq!(["10m0s", "1.5h", "500ms", "5", "-1s"].map(read), [Some(600_000), Some(5_400_000), Some(500), None, None]);
+        assert_eq!(
+            ["10m0s", "1.5h", "500ms", "5", "-1s"].map(read),
+            [Some(600_000), Some(5_400_000), Some(500), None, None]
+        );
     }
 }

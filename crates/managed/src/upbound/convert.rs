@@ -104,7 +104,8 @@ pub fn lost(object: &Value) -> Option<Problem> {
 fn renames(fields: &[Field], prefix: &str) -> Vec<(String, String)> {
     let of = |field: &Field| {
         let path = format!("{prefix}{}", field.attribute);
-        let below = if field.children.is_empty() { Vec::new() } else { renames(&field.children, &format!("{path}.0.")) };
+        let below =
+            if field.children.is_empty() { Vec::new() } else { renames(&field.children, &format!("{path}.0.")) };
         field.facts.send_as.as_deref().map(|new| (path, new.to_owned())).into_iter().chain(below)
     };
     fields.iter().flat_map(of).collect()
@@ -127,8 +128,11 @@ fn lift(source: &mut Value, from: (&[Field], &str), to: (&[Field], &str)) -> Opt
 
 /// Maps in the plugin's spelling become blocks, and the reverse.
 fn respell(value: &Value, old: &Field, new: &Field) -> Value {
-    let as_maps = reshape(value, &old.form, |object| collect(&old.children, |it| Some((&it.attribute, object[&it.key].clone()))));
-    reshape(&as_maps, &new.form, |map| collect(&new.children, |it| Some((&it.key, reshape(&map[&it.attribute], &it.form, Value::clone)))))
+    let as_maps =
+        reshape(value, &old.form, |object| collect(&old.children, |it| Some((&it.attribute, object[&it.key].clone()))));
+    reshape(&as_maps, &new.form, |map| {
+        collect(&new.children, |it| Some((&it.key, reshape(&map[&it.attribute], &it.form, Value::clone))))
+    })
 }
 
 fn carry(from: &[Field], to: &[Field], source: &Value, path: &FieldPath, left: &mut BTreeMap<String, Value>) -> Value {
@@ -156,7 +160,8 @@ fn carry(from: &[Field], to: &[Field], source: &Value, path: &FieldPath, left: &
                 if new.form == Form::Object && value.as_array().is_some_and(|list| list.len() != 1) {
                     leave(left, &path, value);
                 }
-                let mut on_object = |object: &Value, path: &FieldPath| Ok(carry(&old.children, &new.children, object, path, left));
+                let mut on_object =
+                    |object: &Value, path: &FieldPath| Ok(carry(&old.children, &new.children, object, path, left));
                 let Ok(value) = fit::<std::convert::Infallible>(value, &new.form, &path, &mut on_object);
                 value
             };

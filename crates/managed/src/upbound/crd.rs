@@ -19,8 +19,27 @@ use crate::{
 /// Asks the embedded server to accept an object for a list of one, and the reverse.
 const LOOSE_SINGLETONS: &str = "elevon.dev/loose-singletons";
 const CEL_KEYWORDS: [&str; 21] = [
-    "true", "false", "null", "in", "as", "break", "const", "continue", "else", "for", "function", "if", "import", "let",
-    "loop", "package", "namespace", "return", "var", "void", "while",
+    "true",
+    "false",
+    "null",
+    "in",
+    "as",
+    "break",
+    "const",
+    "continue",
+    "else",
+    "for",
+    "function",
+    "if",
+    "import",
+    "let",
+    "loop",
+    "package",
+    "namespace",
+    "return",
+    "var",
+    "void",
+    "while",
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -111,7 +130,15 @@ impl Kind {
             (Some(name), "") => format!("{} stands for the plugin's {name}.", self.name()),
             (_, description) => description.into(),
         };
-        self.mark(it, version(&it.name, &about, vec![("spec!", demanded.fold(object(spec), demand)), ("status", status)], columns))
+        self.mark(
+            it,
+            version(
+                &it.name,
+                &about,
+                vec![("spec!", demanded.fold(object(spec), demand)), ("status", status)],
+                columns,
+            ),
+        )
     }
 }
 
@@ -152,10 +179,13 @@ pub(super) fn schema(fields: &[Field], side: Side, scope: Scope, parent: Option<
         properties.push((format!("{}{}", field.key, if required { "!" } else { "" }), property(field, side, scope)));
         if let Some(it) = field.reference.as_ref().filter(|_| side != Side::At) {
             let (one, selector) = match field.role {
-                Role::Unsupported => (wrap(&Form::Dynamic, Value::Null, false), wrap(&Form::Dynamic, Value::Null, false)),
+                Role::Unsupported => {
+                    (wrap(&Form::Dynamic, Value::Null, false), wrap(&Form::Dynamic, Value::Null, false))
+                }
                 _ => (reference(scope), selector(scope)),
             };
-            let about = it.targets.first().filter(|_| side == Side::For).map(|to| format!("{to} that gives {}.", field.key));
+            let about =
+                it.targets.first().filter(|_| side == Side::For).map(|to| format!("{to} that gives {}.", field.key));
             let describe = |verb| about.as_ref().map(|about| format!("{verb} the {about}")).unwrap_or_default();
             let references = if field.form.is_list() { list(one) } else { one };
             properties.push((it.ref_key.clone(), references.about(&describe("Names"))));
@@ -172,7 +202,9 @@ fn property(field: &Field, side: Side, scope: Scope) -> Value {
             return wrap(&Form::Dynamic, Value::Null, false).about("Not supported by this version of the plugin.");
         }
         // Another accident: a list or map of secrets keeps its plain type here.
-        (true, Side::Init) if !field.form.is_scalar() && field.children.is_empty() => wrap(&field.form, Value::Null, false),
+        (true, Side::Init) if !field.form.is_scalar() && field.children.is_empty() => {
+            wrap(&field.form, Value::Null, false)
+        }
         (true, _) => secret_reference(&field.form, scope),
         (false, _) => {
             let own = body(side);

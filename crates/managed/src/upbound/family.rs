@@ -153,7 +153,8 @@ impl Package {
         let refuse = |what: String, fix: String| Problem::new(what).at(FieldPath::dotted("spec.package")).fix(fix);
         if let Some(plugin) = package.strip_prefix("tofu://") {
             let fix = "Write it as tofu://hashicorp/random:3.9.0";
-            return Self::tofu(plugin).ok_or_else(|| refuse(format!("{package:?} is no plugin and version"), fix.into()));
+            return Self::tofu(plugin)
+                .ok_or_else(|| refuse(format!("{package:?} is no plugin and version"), fix.into()));
         }
         let image = package.split('@').next().unwrap_or_default();
         let (prefix, last) = image.rsplit_once('/').unwrap_or(("", image));

@@ -42,7 +42,9 @@ impl Kind {
 
     /// Looks in the tables of the three clouds.
     pub fn find(wanted: &GroupKind) -> Option<Self> {
-        Cloud::of_group(&wanted.group)?.kinds().find(|kind| kind.name() == &*wanted.kind && kind.group() == *wanted.group)
+        Cloud::of_group(&wanted.group)?
+            .kinds()
+            .find(|kind| kind.name() == &*wanted.kind && kind.group() == *wanted.group)
     }
 
     /// The kinds that a reference to `service/Kind` may name: that one, then its alias.

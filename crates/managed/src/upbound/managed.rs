@@ -78,7 +78,9 @@ impl Managed {
     fn spelling(&self, api_version: &str) -> Result<convert::Spelling<'_>, Problem> {
         let wanted = api_version.rsplit('/').next();
         let mut spellings = self.kind.version_names().zip(self.shapes.iter().map(Vec::as_slice));
-        spellings.find(|(name, _)| Some(*name) == wanted).ok_or_else(|| Problem::new(format!("{} has no version {api_version}", self.kind.name())))
+        spellings
+            .find(|(name, _)| Some(*name) == wanted)
+            .ok_or_else(|| Problem::new(format!("{} has no version {api_version}", self.kind.name())))
     }
 
     fn fields(&self) -> &[Field] {
@@ -109,7 +111,9 @@ impl Managed {
         match files.chain(hosts).find(|attribute| !is_zero(&config[attribute])) {
             Some(attribute) => {
                 let field = self.field(&shape::steps(attribute));
-                Err(Cause::Invalid.because(super::access::untrusted(namespace, "reaches into the host that Elevon runs on").at(field)))
+                Err(Cause::Invalid.because(
+                    super::access::untrusted(namespace, "reaches into the host that Elevon runs on").at(field),
+                ))
             }
             None => Ok(()),
         }
@@ -178,21 +182,32 @@ impl Dialect for Managed {
             }
         }
         let parameters = &object["spec"]["forProvider"];
-        let wants_password = self.kind.row.generate_password.as_ref().filter(|it| parameters[&it.when] == true).and_then(|it| {
-            let reference = &parameters[&it.secret_ref];
-            let (secret, key) = (secret_named(reference, namespace(object))?, text(&reference["key"]));
-            let is_empty = world.secret(&secret).is_none_or(|data| data.get(&key).is_none_or(Vec::is_empty));
-            is_empty.then_some((secret, key))
-        });
+        let wants_password =
+            self.kind.row.generate_password.as_ref().filter(|it| parameters[&it.when] == true).and_then(|it| {
+                let reference = &parameters[&it.secret_ref];
+                let (secret, key) = (secret_named(reference, namespace(object))?, text(&reference["key"]));
+                let is_empty = world.secret(&secret).is_none_or(|data| data.get(&key).is_none_or(Vec::is_empty));
+                is_empty.then_some((secret, key))
+            });
         let unready = references::resolve(self.fields(), object, world)?;
         Ok(Prepared { unready, wants_password })
+    }
+
+    fn disturb(&self, object: &mut Value, target: &ObjectKey) {
+        references::disturb(self.fields(), object, target);
     }
 
     fn stated_name(&self, object: &Value) -> Option<String> {
         annotation(object, EXTERNAL_NAME).map(str::to_owned)
     }
 
-    fn desired(&self, object: &Value, name: Option<&str>, access: &Access, world: &dyn World) -> Result<Desired, Trouble> {
+    fn desired(
+        &self,
+        object: &Value,
+        name: Option<&str>,
+        access: &Access,
+        world: &dyn World,
+    ) -> Result<Desired, Trouble> {
         // Deleting needs no password, and its Secret is often deleted in the same breath.
         let deleting = !object["metadata"]["deletionTimestamp"].is_null();
         let secrets = (!deleting).then_some(Secrets { world, namespace: namespace(object) });
@@ -286,7 +301,8 @@ impl Dialect for Managed {
     }
 
     fn field(&self, path: &[Step]) -> FieldPath {
-        let names = |step: &Step| matches!(step, Step::Attribute(it) if self.kind.row.external_name.set.contains_key(it));
+        let names =
+            |step: &Step| matches!(step, Step::Attribute(it) if self.kind.row.external_name.set.contains_key(it));
         match locate(self.fields(), path) {
             (_, None) if path.first().is_some_and(names) => annotation_path(EXTERNAL_NAME),
             (spelled, field) => {
@@ -307,7 +323,9 @@ impl Dialect for Managed {
 
     fn show(&self, object: &mut Value, state: Option<&Value>, now: Timestamp) {
         match state {
-            Some(_) if self.is_cluster_auth() => object["status"]["atProvider"] = json!({"lastRefreshTime": format!("{now:.0}")}),
+            Some(_) if self.is_cluster_auth() => {
+                object["status"]["atProvider"] = json!({"lastRefreshTime": format!("{now:.0}")})
+            }
             Some(state) => object["status"]["atProvider"] = values::shown(self.fields(), state),
             None => drop(take(object, &FieldPath::dotted("status.atProvider"))),
         }
@@ -321,7 +339,9 @@ impl Dialect for Managed {
             false => connection::details(&self.kind.row, self.fields(), state),
         };
         // Without a table, nothing says which outputs a program needs, so it gets them all.
-        let plain = members(state).filter(|_| self.kind.is_tofu()).map(|(name, value)| (format!("attribute.{name}"), text(value)));
+        let plain = members(state)
+            .filter(|_| self.kind.is_tofu())
+            .map(|(name, value)| (format!("attribute.{name}"), text(value)));
         data.extend(plain.filter(|(_, value)| !value.is_empty()).map(|(key, value)| (key, value.into())));
         Some(Connection { secret, secret_type: "connection.crossplane.io/v1alpha1", field, data })
     }
@@ -349,7 +369,9 @@ impl Dialect for Managed {
             (Advice::KeepIt, Scope::Legacy) => "set spec.deletionPolicy to Orphan".into(),
             (Advice::KeepIt, Scope::Namespaced) => r#"set spec.managementPolicies to ["Observe"]"#.into(),
             (Advice::UnknownCreate, _) => {
-                format!("cannot determine creation result - remove the {CREATE_PENDING} annotation if it is safe to proceed")
+                format!(
+                    "cannot determine creation result - remove the {CREATE_PENDING} annotation if it is safe to proceed"
+                )
             }
             (Advice::NeedsReplacing, _) => {
                 "refuse to update the external resource because the following update requires replacing it".into()

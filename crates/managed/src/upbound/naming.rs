@@ -74,7 +74,9 @@ pub fn desired(
 ) -> Desired {
     let (row, uid) = (&kind.row, text(&object["metadata"]["uid"]));
     let recipe = row.recipe.as_deref();
-    let foreseen = recipe.and_then(|it| it.name.as_ref()).and_then(|it| Variables { name, values: &config, access: Some(access) }.whole(it));
+    let foreseen = recipe
+        .and_then(|it| it.name.as_ref())
+        .and_then(|it| Variables { name, values: &config, access: Some(access) }.whole(it));
     let own = row.external_name.seed.then(|| text(&object["metadata"]["name"]));
     let name = name.map(str::to_owned).or(own).or(foreseen.clone());
 
@@ -89,7 +91,12 @@ pub fn desired(
     let id = row.external_name.id.as_ref().unwrap_or(&"{name}".into()).render(&|variable| variables.get(variable));
     // An id that needs no name makes the resource findable before it has one.
     let id = id.filter(|id| name.is_some() || (id.complete && !id.text.is_empty())).map(|id| id.text);
-    let needs_no_name = id.is_some() && row.external_name.id.as_ref().is_some_and(|id| id.alternatives().iter().all(|it| !it.is_empty() && !it.contains("{name")));
+    let needs_no_name = id.is_some()
+        && row
+            .external_name
+            .id
+            .as_ref()
+            .is_some_and(|id| id.alternatives().iter().all(|it| !it.is_empty() && !it.contains("{name")));
 
     let search = recipe.and_then(|it| it.search.as_ref()).and_then(|it| search(it, variables, &uid));
     let recovery = match search {
@@ -162,7 +169,9 @@ pub fn parents(kind: &Kind, fields: &[Field], block: &Block) -> Vec<String> {
     let id = kind.row.external_name.id.as_ref().map(|id| id.alternatives().concat()).unwrap_or_default();
     let is_parent = |field: &&Field| {
         let required = block.attributes.get(&field.attribute).is_some_and(|attribute| attribute.required);
-        let in_id = [format!("{{p.{}}}", field.attribute), format!("{{p.{}|", field.attribute)].iter().any(|it| id.contains(it));
+        let in_id = [format!("{{p.{}}}", field.attribute), format!("{{p.{}|", field.attribute)]
+            .iter()
+            .any(|it| id.contains(it));
         // With a name of its own choosing and a whole id, the id alone says which resource it is.
         let id_is_whole = kind.row.external_name.seed && !id.is_empty();
         required && (in_id || (field.reference.is_some() && !id_is_whole))

@@ -64,6 +64,21 @@ pub fn resolve(fields: &[Field], object: &mut Value, world: &dyn World) -> Resul
     outcomes.into_iter().collect::<Result<(), _>>().map(|()| unready)
 }
 
+pub fn disturb(fields: &[Field], object: &mut Value, target: &ObjectKey) {
+    let altered = |site: &Site<'_>| {
+        let position = site.named().iter().position(|name| site.candidates(name).contains(target))?;
+        let path = site.path.field(&site.field.key);
+        let (path, value) = match site.value()? {
+            Value::Array(values) => (path.index(position), values.get(position)?),
+            value => (path, value),
+        };
+        // One more digit leaves an id, an ARN and a number well-formed.
+        Some((path, format!("{}0", text(value))))
+    };
+    let writes: Vec<_> = sites(fields, object).iter().filter_map(altered).collect();
+    writes.into_iter().for_each(|(path, value)| put(object, &path, value.into()));
+}
+
 fn always(pointer: &Value) -> bool {
     pointer["policy"]["resolve"] == "Always"
 }
@@ -143,7 +158,12 @@ impl Resolver<'_> {
         if selecting && named.is_empty() && !optional(selector) {
             let kind = site.reference.targets.first().map_or("object", |kind| &kind.kind);
             let what = format!("waiting for a {kind} that matches");
-            outcome = Err(site.trouble(Cause::Missing, &site.reference.selector_key, what, "Create one, or correct the selector"));
+            outcome = Err(site.trouble(
+                Cause::Missing,
+                &site.reference.selector_key,
+                what,
+                "Create one, or correct the selector",
+            ));
         }
         for name in &named {
             match self.target(site, name) {
@@ -201,10 +221,18 @@ impl Resolver<'_> {
         let wait = |cause, what, fix| site.trouble(cause, &reference.ref_key, what, fix);
         let Some((key, target)) = candidates.iter().find_map(|key| Some((key, self.world.object(key)?))) else {
             let key = candidates.first().map_or_else(|| text(&pointer["name"]), ObjectKey::to_string);
-            return Err(wait(Cause::Missing, format!("waiting for {key}, which does not exist"), "Create it, or correct the name"));
+            return Err(wait(
+                Cause::Missing,
+                format!("waiting for {key}, which does not exist"),
+                "Create it, or correct the name",
+            ));
         };
         if !target["metadata"]["deletionTimestamp"].is_null() {
-            return Err(wait(Cause::NotReady, format!("waiting for {key}, which is being deleted"), "Create it again, or name another"));
+            return Err(wait(
+                Cause::NotReady,
+                format!("waiting for {key}, which is being deleted"),
+                "Create it again, or name another",
+            ));
         }
         if !Conditions::of(&target).is_true("Ready") {
             return Err(wait(Cause::NotReady, format!("waiting for {key} to exist in the cloud"), ""));
@@ -219,7 +247,9 @@ impl Resolver<'_> {
             None => annotation(&target, EXTERNAL_NAME).or(reference.target_is_seeded.then_some(&*key.name)).into(),
         };
         let value = reference.value.whole(&lookup);
-        value.ok_or_else(|| wait(Cause::NotReady, format!("waiting for {key} to report the value for {}", site.field.key), ""))
+        value.ok_or_else(|| {
+            wait(Cause::NotReady, format!("waiting for {key} to report the value for {}", site.field.key), "")
+        })
     }
 }
 

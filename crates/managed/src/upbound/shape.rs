@@ -71,7 +71,8 @@ pub struct Reference {
 impl Form {
     fn parse(text: &str) -> Self {
         let inner = |prefix| text.strip_prefix(prefix)?.strip_suffix(')').map(|inner| Box::new(Self::parse(inner)));
-        let collection = || inner("list(").map(Self::List).or(inner("set(").map(Self::Set)).or(inner("map(").map(Self::Map));
+        let collection =
+            || inner("list(").map(Self::List).or(inner("set(").map(Self::Set)).or(inner("map(").map(Self::Map));
         match text {
             "string" => Self::String,
             "number" | "integer" => Self::Number,
@@ -274,7 +275,7 @@ impl<'a> Builder<'a> {
     /// `prefix` is the parent's path and a dot.
     fn fields(&self, mut members: BTreeMap<&'a str, Member<'a>>, prefix: &str) -> Vec<Field> {
         let mut unsupported = Vec::new();
-        for (path, facts) in self.facts.range(prefix..).take_while(|(path, _)| path.starts_with(prefix)) {
+        for (path, facts) in self.facts.iter().filter(|(path, _)| path.starts_with(prefix)) {
             let name = &path[prefix.len()..];
             let lacking = facts.absent && !facts.status && !members.contains_key(name);
             if !name.contains('.') && (facts.local || facts.removed || lacking) {

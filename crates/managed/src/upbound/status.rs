@@ -44,11 +44,14 @@ pub fn report(object: &mut Value, report: &Report, now: Timestamp) {
     });
     let synced = match &report.trouble {
         None => Condition::new("Synced", true, "ReconcileSuccess"),
-        Some(trouble) if trouble.cause == Cause::Paused => Condition::new("Synced", false, "ReconcilePaused").saying(&trouble.problem),
+        Some(trouble) if trouble.cause == Cause::Paused => {
+            Condition::new("Synced", false, "ReconcilePaused").saying(&trouble.problem)
+        }
         Some(trouble) => Condition::new("Synced", false, "ReconcileError").saying(&trouble.problem),
     };
     // A failed update is moot once nothing is left to update. A failed create is not: what it made may be broken.
-    let moot = report.up_to_date && conditions.get("LastAsyncOperation").is_some_and(|it| it.reason == "AsyncUpdateFailure");
+    let moot =
+        report.up_to_date && conditions.get("LastAsyncOperation").is_some_and(|it| it.reason == "AsyncUpdateFailure");
     let operation = match report.trouble.as_ref().map(|trouble| (trouble.cause, &trouble.problem)) {
         Some((Cause::Failed(action), problem)) => {
             Some(Condition::new("LastAsyncOperation", false, &format!("Async{action:?}Failure")).saying(problem))

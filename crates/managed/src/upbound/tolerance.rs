@@ -84,7 +84,9 @@ fn apply(fields: &[Field], path: &str, config: &mut Value, live: &Value, tolerat
             config[name] = settable(field, &live[name]);
         }
     } else if let Some(Value::Array(list)) = config.get_mut(name) {
-        list.iter_mut().zip(items(&live[name])).for_each(|(it, live)| apply(&field.children, rest, it, live, tolerates));
+        list.iter_mut()
+            .zip(items(&live[name]))
+            .for_each(|(it, live)| apply(&field.children, rest, it, live, tolerates));
     }
 }
 
@@ -92,7 +94,8 @@ fn tolerates((rule, argument): (&str, &str), wanted: &Value, live: &Value, confi
     let (want, have) = (text(wanted), text(live));
     let arguments: Vec<_> = argument.split(',').collect();
     let pairs = |matches: &dyn Fn(&Value, &Value) -> bool| {
-        items(wanted).len() == items(live).len() && items(wanted).iter().all(|it| items(live).iter().any(|live| matches(it, live)))
+        items(wanted).len() == items(live).len()
+            && items(wanted).iter().all(|it| items(live).iter().any(|live| matches(it, live)))
     };
     match rule {
         "ignore" => true,
@@ -115,7 +118,9 @@ fn tolerates((rule, argument): (&str, &str), wanted: &Value, live: &Value, confi
 fn is_subset(wanted: &Value, live: &Value) -> bool {
     match wanted {
         Value::Object(_) => members(wanted).all(|(key, wanted)| is_subset(wanted, &live[key])),
-        Value::Array(list) => list.len() == items(live).len() && list.iter().all(|it| items(live).iter().any(|live| is_subset(it, live))),
+        Value::Array(list) => {
+            list.len() == items(live).len() && list.iter().all(|it| items(live).iter().any(|live| is_subset(it, live)))
+        }
         _ => same(wanted, live) || (is_zero(wanted) && is_zero(live)),
     }
 }
@@ -138,7 +143,10 @@ fn policy(json: &str) -> Option<Value> {
                 list.sort_by_cached_key(Value::to_string);
                 list.into()
             }
-            Value::Object(_) => members(value).filter(|(key, value)| *key != "Sid" || **value != "").map(|(key, value)| (key, uniform(value))).collect(),
+            Value::Object(_) => members(value)
+                .filter(|(key, value)| *key != "Sid" || **value != "")
+                .map(|(key, value)| (key, uniform(value)))
+                .collect(),
             _ => text(value).into(),
         }
     }
@@ -153,7 +161,9 @@ pub fn significant(row: &Row, changes: &[Change]) -> Vec<Change> {
         match value {
             Planned::Unknown => false,
             Planned::Object(members) | Planned::Map(members) => members.values().all(is_empty),
-            Planned::List(_) | Planned::Set(_) => value.elements().iter().all(|it| matches!(it, Planned::Object(_)) && is_empty(it)),
+            Planned::List(_) | Planned::Set(_) => {
+                value.elements().iter().all(|it| matches!(it, Planned::Object(_)) && is_empty(it))
+            }
             _ => is_zero(&value.to_json()),
         }
     }
@@ -177,18 +187,34 @@ mod tests {
     #[test]
     fn each_rule_tolerates_its_difference_and_no_other() {
         let policy = |action: Value| json!({"Statement": [{"Effect": "Allow", "Action": action}]}).to_string();
-        let stored = json!({"Version": "2012-10-17", "Statement": {"Sid": "", "Action": ["b", "a"], "Effect": "Allow"}});
+        let stored =
+            json!({"Version": "2012-10-17", "Statement": {"Sid": "", "Action": ["b", "a"], "Effect": "Allow"}});
         for (rule, live, tolerated, drift) in [
             (("no-downgrade", ""), json!("15.10"), json!("15.4"), json!("16")),
-            (("iam-policy", ""), json!(stored.to_string()), json!(policy(json!(["a", "b"]))), json!(policy(json!("a")))),
+            (
+                ("iam-policy", ""),
+                json!(stored.to_string()),
+                json!(policy(json!(["a", "b"]))),
+                json!(policy(json!("a"))),
+            ),
             (("trailing-dot", ""), json!("a.example"), json!("a.example."), json!("b.example.")),
             (("duration", ""), json!("P1D"), json!("PT1440M"), json!("PT1H")),
             (("same", "A,B"), json!("A"), json!("B"), json!("C")),
             (("before", ";"), json!("api"), json!("api;rev=1"), json!("other;rev=1")),
             (("after", "/"), json!("web:3"), json!("arn/web:3"), json!("arn/web:4")),
             (("unset", ""), json!("x"), json!(null), json!("y")),
-            (("match", "name"), json!([{"name": "a", "how": "now"}]), json!([{"name": "a", "how": "later"}]), json!([{"name": "b"}])),
-            (("subset", ""), json!([{"name": "a", "size": 1}]), json!([{"name": "a"}]), json!([{"name": "a", "size": 2}])),
+            (
+                ("match", "name"),
+                json!([{"name": "a", "how": "now"}]),
+                json!([{"name": "a", "how": "later"}]),
+                json!([{"name": "b"}]),
+            ),
+            (
+                ("subset", ""),
+                json!([{"name": "a", "size": 1}]),
+                json!([{"name": "a"}]),
+                json!([{"name": "a", "size": 2}]),
+            ),
         ] {
             assert!(tolerates(rule, &tolerated, &live, &Value::Null), "{rule:?}");
             assert!(!tolerates(rule, &drift, &live, &Value::Null), "{rule:?}");

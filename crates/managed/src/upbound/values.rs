@@ -23,7 +23,9 @@ pub fn fit<E>(
     let present = |fitted: &Result<Value, E>| !matches!(fitted, Ok(Value::Null));
     Ok(match (form, value) {
         (_, Value::Null) => Value::Null,
-        (Form::Object, Value::Array(list)) => fit(list.first().unwrap_or(&Value::Null), form, &path.index(0), on_object)?,
+        (Form::Object, Value::Array(list)) => {
+            fit(list.first().unwrap_or(&Value::Null), form, &path.index(0), on_object)?
+        }
         (Form::Object, _) => on_object(value, path)?,
         (Form::List(inner) | Form::Set(inner), Value::Array(list)) => {
             let fitted = list.iter().enumerate().map(|(index, item)| fit(item, inner, &path.index(index), on_object));
@@ -62,7 +64,8 @@ pub fn shown(fields: &[Field], state: &Value) -> Value {
         let value = state.get(&field.attribute).filter(|_| !field.sensitive && field.role != Role::Removed)?;
         let value = reshape(value, &field.form, |object| shown(&field.children, object));
         // Upstream leaves empty collections out, and a status that has them would never equal its own.
-        let empty = value.as_array().is_some_and(Vec::is_empty) || (value.is_object() && field.form != Form::Object && members(&value).next().is_none());
+        let empty = value.as_array().is_some_and(Vec::is_empty)
+            || (value.is_object() && field.form != Form::Object && members(&value).next().is_none());
         (!empty).then_some((&field.key, value))
     })
 }
@@ -98,8 +101,13 @@ pub fn visit<'a>(
         };
         let path = path.field(&field.key);
         match (value, &field.form) {
-            (Value::Array(list), _) => list.iter().enumerate().for_each(|(index, item)| visit(&field.children, item, &path.index(index), on_field)),
-            (_, Form::Map(_)) => members(value).for_each(|(key, entry)| visit(&field.children, entry, &path.field(key), on_field)),
+            (Value::Array(list), _) => list
+                .iter()
+                .enumerate()
+                .for_each(|(index, item)| visit(&field.children, item, &path.index(index), on_field)),
+            (_, Form::Map(_)) => {
+                members(value).for_each(|(key, entry)| visit(&field.children, entry, &path.field(key), on_field))
+            }
             _ => visit(&field.children, value, &path, on_field),
         }
     }
@@ -131,19 +139,25 @@ pub fn secrets_named(fields: &[Field], manifest: &Value, namespace: Option<&str>
 impl Secrets<'_> {
     /// One key as text, or without a `key` the whole Secret as a map.
     pub fn read(&self, reference: &Value, path: &FieldPath) -> Result<Value, Trouble> {
-        let refuse = |cause: Cause, what: String, fix: String| cause.because(Problem::new(what).at(path.clone()).fix(fix));
+        let refuse =
+            |cause: Cause, what: String, fix: String| cause.because(Problem::new(what).at(path.clone()).fix(fix));
         let Some(secret) = secret_named(reference, self.namespace) else {
             return Err(refuse(Cause::Invalid, "names no Secret".into(), "Give its name, namespace and key".into()));
         };
         let key = reference["key"].as_str();
         let Some(data) = self.world.secret(&secret) else {
             let (name, namespace) = (&secret.name, secret.namespace.as_deref().unwrap_or_default());
-            let fix = format!("Create it: kubectl create secret generic {name} -n {namespace} --from-file={}=FILE", key.unwrap_or("KEY"));
+            let fix = format!(
+                "Create it: kubectl create secret generic {name} -n {namespace} --from-file={}=FILE",
+                key.unwrap_or("KEY")
+            );
             return Err(refuse(Cause::Missing, format!("{secret} does not exist"), fix));
         };
         let as_text = |key: &str, bytes: &[u8]| {
             let fix = "Save it as UTF-8 and store it again".into();
-            str::from_utf8(bytes).map(Value::from).map_err(|_| refuse(Cause::Invalid, format!("key {key:?} of {secret} is not UTF-8 text"), fix))
+            str::from_utf8(bytes)
+                .map(Value::from)
+                .map_err(|_| refuse(Cause::Invalid, format!("key {key:?} of {secret} is not UTF-8 text"), fix))
         };
         match key.map(|key| (key, data.get(key))) {
             None => data.iter().map(|(key, bytes)| Ok((key, as_text(key, bytes)?))).collect(),
@@ -189,7 +203,9 @@ pub fn for_plugin(
                 if field.form == Form::Object || field.plugin_form == Form::Object {
                     at_most_one(value, &path).map_err(|problem| Cause::Invalid.because(problem))?;
                 }
-                fit(value, &field.plugin_form, &path, &mut |object, path| for_plugin(&field.children, object, path, secrets))?
+                fit(value, &field.plugin_form, &path, &mut |object, path| {
+                    for_plugin(&field.children, object, path, secrets)
+                })?
             }
         };
         config.insert(field.attribute.clone(), value);
@@ -201,6 +217,8 @@ pub fn for_plugin(
 pub fn at_most_one(value: &Value, path: &FieldPath) -> Result<(), Problem> {
     match items(value).len() {
         0 | 1 => Ok(()),
-        many => Err(Problem::new(format!("has {many} elements, and the cloud takes one")).at(path.clone()).fix("Merge them")),
+        many => Err(Problem::new(format!("has {many} elements, and the cloud takes one"))
+            .at(path.clone())
+            .fix("Merge them")),
     }
 }

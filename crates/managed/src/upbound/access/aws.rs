@@ -49,11 +49,13 @@ pub fn access(source: &Source<'_>, object: &Value) -> Result<Access, Trouble> {
         return Err(invalid("", format!("{region:?} is no region"), "Correct spec.forProvider.region"));
     }
     let chosen = source.spec["endpoint"]["partitionId"].as_str();
-    let fits = |(prefix, name, _): &&(&str, &str, &str)| chosen.map_or(region.starts_with(prefix), |chosen| chosen == *name);
+    let fits =
+        |(prefix, name, _): &&(&str, &str, &str)| chosen.map_or(region.starts_with(prefix), |chosen| chosen == *name);
     let (_, partition, home) = *PARTITIONS.iter().find(fits).unwrap_or(&PARTITIONS[5]);
 
     let mut access = Access { config: json!({"region": home}), ..Access::default() };
-    access.settings = [("region", if region.is_empty() { home.into() } else { region }), ("partition", partition.into())].into();
+    access.settings =
+        [("region", if region.is_empty() { home.into() } else { region }), ("partition", partition.into())].into();
     credentials(source, &mut access)?;
     let role = |role: &Value| {
         let mut block = json!({});
@@ -80,7 +82,11 @@ fn credentials(source: &Source<'_>, access: &mut Access) -> Result<(), Trouble> 
     match source.kind() {
         "Secret" => {
             let profile = default_profile(&source.credentials("spec.credentials", "Secret")?);
-            for (key, attribute) in [("aws_access_key_id", "access_key"), ("aws_secret_access_key", "secret_key"), ("aws_session_token", "token")] {
+            for (key, attribute) in [
+                ("aws_access_key_id", "access_key"),
+                ("aws_secret_access_key", "secret_key"),
+                ("aws_session_token", "token"),
+            ] {
                 match profile.get(key).filter(|value| !value.is_empty()) {
                     Some(value) => {
                         access.config[attribute] = value.as_str().into();
@@ -89,7 +95,11 @@ fn credentials(source: &Source<'_>, access: &mut Access) -> Result<(), Trouble> 
                     None if attribute == "token" => {}
                     None => {
                         let fix = "Store a credentials file: [default], then aws_access_key_id = … and aws_secret_access_key = …";
-                        return Err(invalid("spec.credentials.secretRef", format!("the Secret has no {key} under [default]"), fix));
+                        return Err(invalid(
+                            "spec.credentials.secretRef",
+                            format!("the Secret has no {key} under [default]"),
+                            fix,
+                        ));
                     }
                 }
             }
@@ -108,7 +118,8 @@ fn credentials(source: &Source<'_>, access: &mut Access) -> Result<(), Trouble> 
                 source.only_if_trusted(field, "reads one of the host's files")?;
                 let file = identity["tokenConfig"]["fs"]["path"].as_str().map(str::to_owned);
                 let file = file.or_else(|| source.world.host_variable("AWS_WEB_IDENTITY_TOKEN_FILE"));
-                block["web_identity_token_file"] = file.ok_or_else(|| invalid(field, "names no token", "Give a Secret or a file"))?.into();
+                block["web_identity_token_file"] =
+                    file.ok_or_else(|| invalid(field, "names no token", "Give a Secret or a file"))?.into();
             }
             access.config["assume_role_with_web_identity"] = json!([block]);
         }
@@ -121,7 +132,9 @@ fn credentials(source: &Source<'_>, access: &mut Access) -> Result<(), Trouble> 
 fn endpoints(source: &Source<'_>, config: &mut Value, region: &str) -> Result<bool, Trouble> {
     let (url, services) = (&source.spec["endpoint"]["url"], items(&source.spec["endpoint"]["services"]));
     let endpoints: Value = match url["type"].as_str() {
-        Some("Static") => services.iter().map(text).chain(["sts".into()]).map(|it| (it, url["static"].clone())).collect(),
+        Some("Static") => {
+            services.iter().map(text).chain(["sts".into()]).map(|it| (it, url["static"].clone())).collect()
+        }
         Some("Dynamic") => {
             let (protocol, host) = (text(&url["dynamic"]["protocol"]), text(&url["dynamic"]["host"]));
             json!({"sts": format!("{protocol}://sts.{region}.{host}")})

@@ -21,13 +21,16 @@ pub fn access(source: &Source<'_>, object: &Value) -> Result<Access, Trouble> {
     match source.kind() {
         "Secret" | "Filesystem" => principal(source, object, &mut access)?,
         "SystemAssignedManagedIdentity" | "UserAssignedManagedIdentity" => {
-            source.host_identity(&mut access, &["IDENTITY_ENDPOINT", "IDENTITY_HEADER", "MSI_ENDPOINT", "MSI_SECRET"])?;
+            source
+                .host_identity(&mut access, &["IDENTITY_ENDPOINT", "IDENTITY_HEADER", "MSI_ENDPOINT", "MSI_SECRET"])?;
             set(&mut access.config, [("use_msi", &true.into()), ("msi_endpoint", &spec["msiEndpoint"])]);
         }
         "OIDCTokenFile" => {
             source.host_identity(&mut access, &[])?;
             let file = spec["oidcTokenFilePath"].as_str().map(str::to_owned);
-            let file = file.or_else(|| source.world.host_variable("AZURE_FEDERATED_TOKEN_FILE")).unwrap_or(WORKLOAD_TOKEN_FILE.into());
+            let file = file
+                .or_else(|| source.world.host_variable("AZURE_FEDERATED_TOKEN_FILE"))
+                .unwrap_or(WORKLOAD_TOKEN_FILE.into());
             // The plugin reads the token once, so a rotated one has to count as a new configuration.
             let token = source.world.host_file(&file).map_err(|error| {
                 invalid("spec.oidcTokenFilePath", format!("cannot read {file}: {error}"), "Correct the path")

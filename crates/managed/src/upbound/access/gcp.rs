@@ -17,13 +17,17 @@ pub fn access(source: &Source<'_>, object: &Value) -> Result<Access, Trouble> {
     let account = project.trim_start_matches("projects/").to_owned();
     let config = json!({"project": account, "add_terraform_attribution_label": false});
     let mut access = Access { config, account, ..Access::default() };
-    set(&mut access.config, [("user_project_override", &spec["userProjectOverride"]), ("billing_project", &spec["billingProject"])]);
+    set(
+        &mut access.config,
+        [("user_project_override", &spec["userProjectOverride"]), ("billing_project", &spec["billingProject"])],
+    );
 
     match source.kind() {
         "Secret" | "Environment" | "Filesystem" => {
             let key = source.json_credentials(KEY_FILE)?;
             check_key(source, &key)?;
-            let secrets = members(&key).filter(|(name, _)| ["private_key", "client_secret", "refresh_token"].contains(&name.as_str()));
+            let secrets = members(&key)
+                .filter(|(name, _)| ["private_key", "client_secret", "refresh_token"].contains(&name.as_str()));
             access.secrets.extend(secrets.map(|(_, value)| text(value)));
             access.config["credentials"] = key.to_string().into();
         }
@@ -31,7 +35,11 @@ pub fn access(source: &Source<'_>, object: &Value) -> Result<Access, Trouble> {
             let token = source.credentials("spec.credentials", "Secret")?;
             // The plugin takes what looks like a path as a file to read the token from.
             if !token.starts_with(|first: char| first.is_ascii_alphanumeric()) || token.contains("../") {
-                return Err(invalid("spec.credentials.secretRef", "the Secret holds no access token", "Store the token itself"));
+                return Err(invalid(
+                    "spec.credentials.secretRef",
+                    "the Secret holds no access token",
+                    "Store the token itself",
+                ));
             }
             access.config["access_token"] = token.as_str().into();
             access.secrets.push(token);
@@ -40,7 +48,8 @@ pub fn access(source: &Source<'_>, object: &Value) -> Result<Access, Trouble> {
         "ImpersonateServiceAccount" => {
             source.host_identity(&mut access, &HOST_VARIABLES)?;
             let field = "spec.credentials.impersonateServiceAccount.name";
-            let name = source.at(field).as_str().ok_or_else(|| invalid(field, "is missing", "Give the account's email"))?;
+            let name =
+                source.at(field).as_str().ok_or_else(|| invalid(field, "is missing", "Give the account's email"))?;
             access.config["impersonate_service_account"] = name.into();
         }
         _ => return Err(source.unusable()),
@@ -55,7 +64,9 @@ fn check_key(source: &Source<'_>, key: &Value) -> Result<(), Trouble> {
     };
     // Go reads JSON keys in any case, so a second spelling could say otherwise.
     let plain = members(key).all(|(name, value)| match name.as_str() {
-        "token_uri" => value == "https://oauth2.googleapis.com/token" || value == "https://accounts.google.com/o/oauth2/token",
+        "token_uri" => {
+            value == "https://oauth2.googleapis.com/token" || value == "https://accounts.google.com/o/oauth2/token"
+        }
         "universe_domain" => value == "googleapis.com" || value == "",
         _ => name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'_'),
     });

@@ -41,7 +41,8 @@ pub fn access(kind: &Kind, settings: &[Field], object: &Value, world: &dyn World
         Family::Cloud(Cloud::Gcp) => gcp::access(&source, object),
         Family::Tofu(_) => source.tofu(&kind.family, settings),
     };
-    let complete = built.and_then(|access| Ok(Access { backoff: source.backoff()?, source: Some(key.clone()), ..access }));
+    let complete =
+        built.and_then(|access| Ok(Access { backoff: source.backoff()?, source: Some(key.clone()), ..access }));
     // The fault is in the configuration, so the message leads there.
     complete.map_err(|Trouble { cause, problem }| {
         let what = format!("{key}: {}", Problem { fix: String::new(), ..problem.clone() });
@@ -50,8 +51,9 @@ pub fn access(kind: &Kind, settings: &[Field], object: &Value, world: &dyn World
 }
 
 pub fn untrusted(namespace: &str, what: &str) -> Problem {
-    Problem::new(format!("{what}, which a namespace may not ask for"))
-        .fix(format!("An administrator can use a cluster-scoped object, or start Elevon with --trust-namespaces {namespace}"))
+    Problem::new(format!("{what}, which a namespace may not ask for")).fix(format!(
+        "An administrator can use a cluster-scoped object, or start Elevon with --trust-namespaces {namespace}"
+    ))
 }
 
 fn invalid(field: &str, what: impl Into<String>, fix: impl Into<String>) -> Trouble {
@@ -114,13 +116,17 @@ impl Source<'_> {
                 let (file, path) = selector("fs")?;
                 self.only_if_trusted(&path, "reads one of the host's files")?;
                 let name = text(&file["path"]);
-                self.world.host_file(&name).map_err(|error| invalid(&path, format!("cannot read {name}: {error}"), "Correct the path"))?
+                self.world
+                    .host_file(&name)
+                    .map_err(|error| invalid(&path, format!("cannot read {name}: {error}"), "Correct the path"))?
             }
             "Environment" => {
                 let (variable, path) = selector("env")?;
                 self.only_if_trusted(&path, "reads the host's environment")?;
                 let name = text(&variable["name"]);
-                self.world.host_variable(&name).ok_or_else(|| invalid(&path, format!("{name} is not set"), "Set it for Elevon"))?
+                self.world
+                    .host_variable(&name)
+                    .ok_or_else(|| invalid(&path, format!("{name} is not set"), "Set it for Elevon"))?
             }
             _ => {
                 let (reference, path) = selector("secretRef")?;
@@ -158,7 +164,10 @@ impl Source<'_> {
     /// Nothing tells what an unknown plugin can reach, so only an administrator may put one to work.
     fn tofu(&self, family: &Family, settings: &[Field]) -> Result<Access, Trouble> {
         if !family.is_harmless() || !is_zero(self.spec) {
-            self.only_if_trusted("spec", &format!("the {} plugin can reach the host's files and network", family.name()))?;
+            self.only_if_trusted(
+                "spec",
+                &format!("the {} plugin can reach the host's files and network", family.name()),
+            )?;
         }
         let config = for_plugin(settings, self.spec, &FieldPath::dotted("spec"), Some(self.secrets()))?;
         // With no account to ask for, the configuration's name is the nearest thing.
