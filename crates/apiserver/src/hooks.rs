@@ -1,0 +1,50 @@
+//! Where the rest of Elevon has a say in requests. No lock is held while a hook runs, so a hook may call the API.
+
+use futures::future::BoxFuture;
+use serde_json::Value;
+
+use crate::User;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Operation {
+    Create,
+    Update,
+    Delete,
+}
+
+/// A valid write to a custom resource that is about to be stored. The objects are in the request's version.
+#[derive(Debug, Clone, Copy)]
+pub struct Admission<'a> {
+    pub operation: Operation,
+    pub user: &'a User,
+    /// Absent from a deletion.
+    pub object: Option<&'a Value>,
+    /// Absent from a creation.
+    pub old_object: Option<&'a Value>,
+    /// `status`, `scale`, or empty for the object itself.
+    pub subresource: &'a str,
+    pub dry_run: bool,
+}
+
+pub trait Hooks: Send + Sync {
+    /// Stands in for the conversion webhook of definitions that name the Service `elevon-system/elevon`.
+    /// Returns the objects in the same order. During a server-side apply they may lack any field.
+    fn convert<'a>(&'a self, objects: Vec<Value>, api_version: &'a str) -> BoxFuture<'a, Result<Vec<Value>, String>>;
+
+    /// Returns warnings, or why the write is refused. Not asked about Elevon's own writes, and asked again if the
+    /// write has to be retried.
+    fn admit<'a>(&'a self, request: Admission<'a>) -> BoxFuture<'a, Result<Vec<String>, String>>;
+}
+
+/// Admits everything and converts nothing.
+pub struct NoHooks;
+
+impl Hooks for NoHooks {
+    fn convert<'a>(&'a self, _: Vec<Value>, api_version: &'a str) -> BoxFuture<'a, Result<Vec<Value>, String>> {
+        Box::pin(async move { Err(format!("nothing here converts to {api_version}")) })
+    }
+
+    fn admit<'a>(&'a self, _: Admission<'a>) -> BoxFuture<'a, Result<Vec<String>, String>> {
+        Box::pin(async { Ok(Vec::new()) })
+    }
+}
