@@ -62,14 +62,17 @@ pub trait Dialect: Send + Sync {
     /// Whether the resource bears a mark that says it was made for `object`.
     fn bears_mark(&self, object: &Value, state: &Value) -> bool;
 
-    /// Copies into the manifest's own part of `object` what the cloud chose.
-    fn learn(&self, object: &mut Value, agreed: &Value);
+    /// Copies into the manifest's own part of `object` what the cloud chose. Returns whether there was anything.
+    fn learn(&self, object: &mut Value, agreed: &Value) -> bool;
 
     /// Records the name of a resource that belongs to `object`.
     fn state_name(&self, object: &mut Value, name: &str);
 
     /// The configuration to plan with when the resource exists, so that only what the manifest owns is changed.
     fn configuration(&self, object: &Value, desired: &Desired, prior: &Prior<'_>) -> Value;
+
+    /// The attributes that tell the plugin how to delete, as the manifest now has them.
+    fn for_deletion(&self, desired: &Desired) -> Vec<(String, Value)>;
 
     /// Drops from a plan the changes that are known to mean nothing.
     fn significant(&self, changes: &[Change]) -> Vec<Change>;
@@ -107,8 +110,8 @@ pub trait World {
     fn object(&self, key: &ObjectKey) -> Option<Value>;
     /// In the order of their names.
     fn select(&self, selection: &Selection) -> Vec<ObjectKey>;
-    /// Whatever this returns is kept out of every message afterwards.
-    fn secret(&self, key: &ObjectKey) -> Option<BTreeMap<String, Vec<u8>>>;
+    /// The value of `key`, or without one every value, is kept out of all messages afterwards.
+    fn secret(&self, secret: &ObjectKey, key: Option<&str>) -> Option<BTreeMap<String, Vec<u8>>>;
     /// The operator lets this namespace use the host's identity, files and environment, and choose endpoints.
     fn trusts(&self, namespace: &str) -> bool;
     fn host_file(&self, path: &str) -> Result<String, String>;

@@ -14,6 +14,19 @@ pub enum Link {
     Seeks(Selection),
 }
 
+impl Link {
+    pub fn target(&self) -> Option<&ObjectKey> {
+        match self {
+            Self::Needs(target) | Self::Reads(target) => Some(target),
+            Self::Seeks(_) => None,
+        }
+    }
+
+    pub fn needed(&self) -> Option<&ObjectKey> {
+        self.target().filter(|_| matches!(self, Self::Needs(_)))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Selection {
     pub kind: GroupKind,
@@ -24,11 +37,16 @@ pub struct Selection {
 }
 
 impl Selection {
-    pub fn matches(&self, key: &ObjectKey, labels: &BTreeMap<String, String>, controller: Option<&str>) -> bool {
+    pub fn matches<'a>(
+        &self,
+        key: &ObjectKey,
+        label: impl Fn(&str) -> Option<&'a str>,
+        controller: Option<&str>,
+    ) -> bool {
         self.controller.as_deref().is_none_or(|wanted| Some(wanted) == controller)
             && key.namespace.as_deref() == self.namespace.as_deref()
             && key.kind == self.kind
-            && self.labels.iter().all(|(name, value)| labels.get(name) == Some(value))
+            && self.labels.iter().all(|(name, value)| label(name) == Some(value))
     }
 }
 
@@ -69,7 +87,7 @@ impl Index {
 
     /// What `source` needs.
     pub fn targets<'a>(&'a self, source: &ObjectKey) -> impl Iterator<Item = &'a ObjectKey> + use<'a> {
-        self.links_of(source).iter().filter_map(|link| if let Link::Needs(target) = link { Some(target) } else { None })
+        self.links_of(source).iter().filter_map(Link::needed)
     }
 
     /// Whoever needs or reads `target`.

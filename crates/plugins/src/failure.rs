@@ -41,7 +41,7 @@ pub enum Severity {
 }
 
 impl Failure {
-    pub(crate) fn new(kind: FailureKind, summary: impl fmt::Display) -> Self {
+    pub fn new(kind: FailureKind, summary: impl fmt::Display) -> Self {
         let (summary, detail, path) = (summary.to_string(), String::new(), Vec::new());
         Self { kind, diagnostics: vec![Diagnostic { severity: Severity::Error, summary, detail, path }] }
     }

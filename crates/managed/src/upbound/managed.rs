@@ -186,7 +186,8 @@ impl Dialect for Managed {
             self.kind.row.generate_password.as_ref().filter(|it| parameters[&it.when] == true).and_then(|it| {
                 let reference = &parameters[&it.secret_ref];
                 let (secret, key) = (secret_named(reference, namespace(object))?, text(&reference["key"]));
-                let is_empty = world.secret(&secret).is_none_or(|data| data.get(&key).is_none_or(Vec::is_empty));
+                let is_empty =
+                    world.secret(&secret, Some(&key)).is_none_or(|data| data.get(&key).is_none_or(Vec::is_empty));
                 is_empty.then_some((secret, key))
             });
         let unready = references::resolve(self.fields(), object, world)?;
@@ -263,18 +264,36 @@ impl Dialect for Managed {
             || self.upstream_tags(object).iter().all(|(name, value)| tags[name] == *value)
     }
 
-    fn learn(&self, object: &mut Value, agreed: &Value) {
-        if !self.late_initialises(object) {
-            return;
-        }
-        for field in self.fields().iter().filter(|it| it.role == Role::Input && it.form.is_scalar() && !it.sensitive) {
+    fn learn(&self, object: &mut Value, agreed: &Value) -> bool {
+        let is_open = |field: &&Field| {
             let set = |side: &str| field.keys().any(|key| object["spec"][side].get(key).is_some());
-            let value = values::reshape(&agreed[&field.attribute], &field.form, Value::clone);
-            let skipped = field.write_only || self.kind.row.late_init_ignore.contains(&field.attribute);
-            if !(skipped || is_zero(&value) || set("forProvider") || set("initProvider")) {
-                object["spec"]["forProvider"][&field.key] = value;
-            }
+            // Google may answer with the project's number, which would look like another account.
+            let ignored = self.kind.row.late_init_ignore.contains(&field.attribute)
+                || (self.kind.is_on(Cloud::Gcp) && field.attribute == "project");
+            let copyable = field.role == Role::Input && field.form.is_scalar() && !field.sensitive && !field.write_only;
+            copyable && !is_zero(&agreed[&field.attribute]) && !ignored && !set("forProvider") && !set("initProvider")
+        };
+        let open: Vec<_> = self.fields().iter().filter(|_| self.late_initialises(object)).filter(is_open).collect();
+        for field in &open {
+            object["spec"]["forProvider"][&field.key] =
+                values::reshape(&agreed[&field.attribute], &field.form, Value::clone);
         }
+        !open.is_empty()
+    }
+
+    fn for_deletion(&self, desired: &Desired) -> Vec<(String, Value)> {
+        const DIRECTIVES: [&str; 8] = [
+            "deletion_policy",
+            "deletion_protection",
+            "final_snapshot_identifier",
+            "force_delete",
+            "force_destroy",
+            "recovery_window_in_days",
+            "skip_destroy",
+            "skip_final_snapshot",
+        ];
+        let given = members(&desired.config).filter(|(name, _)| DIRECTIVES.contains(&name.as_str()));
+        given.map(|(name, value)| (name.clone(), value.clone())).collect()
     }
 
     fn state_name(&self, object: &mut Value, name: &str) {

@@ -145,7 +145,7 @@ impl Secrets<'_> {
             return Err(refuse(Cause::Invalid, "names no Secret".into(), "Give its name, namespace and key".into()));
         };
         let key = reference["key"].as_str();
-        let Some(data) = self.world.secret(&secret) else {
+        let Some(data) = self.world.secret(&secret, key) else {
             let (name, namespace) = (&secret.name, secret.namespace.as_deref().unwrap_or_default());
             let fix = format!(
                 "Create it: kubectl create secret generic {name} -n {namespace} --from-file={}=FILE",

@@ -1,0 +1,61 @@
+//! What an API server asks of us while it handles a request.
+
+use std::time::Duration;
+
+use elevon_managed::{
+    api::{POLICY, PROVIDER},
+    upbound::Package,
+};
+use elevon_model::{FieldPath, GroupKind, Problem};
+use serde_json::Value;
+
+use crate::{context::Context, packages};
+
+/// Just after a start, a request can come before its plugin's schemas are open.
+const PLUGIN_PATIENCE: Duration = Duration::from_secs(10);
+
+fn kind_of(object: &Value) -> GroupKind {
+    GroupKind::of(object["apiVersion"].as_str().unwrap_or_default(), object["kind"].as_str().unwrap_or_default())
+}
+
+pub async fn convert(cx: &Context, mut objects: Vec<Value>, api_version: &str) -> Result<Vec<Value>, String> {
+    let Some(kind) = objects.first().map(kind_of) else { return Ok(objects) };
+    let Ok(managed) = tokio::time::timeout(PLUGIN_PATIENCE, cx.kinds.arrived(&kind)).await else {
+        return Err(format!("the plugin for {kind} is not loaded. `kubectl describe providers` says why"));
+    };
+    let dialect = &managed.loaded().map_err(|error| error.to_string())?.dialect;
+    objects
+        .iter_mut()
+        .try_for_each(|object| dialect.convert(object, api_version))
+        .map_err(|problem| problem.to_string())?;
+    Ok(objects)
+}
+
+/// Each of these is also reported in the object's status, for servers that do not ask.
+pub fn admit(cx: &Context, object: &Value, old: Option<&Value>) -> Result<Vec<String>, String> {
+    let kind = kind_of(object);
+    if old.is_some_and(|old| old["spec"] == object["spec"]) {
+        return Ok(Vec::new());
+    }
+    if POLICY.is(&kind) {
+        return Ok(packages::warnings(cx, object));
+    }
+    let problems = match cx.kinds.managed(&kind) {
+        Some(managed) => managed.loaded().map(|loaded| loaded.dialect.refusals(object)).unwrap_or_default(),
+        None if PROVIDER.is(&kind) => Vec::from_iter(old.and_then(|old| other_package(object, old))),
+        None => Vec::new(),
+    };
+    if problems.is_empty() {
+        Ok(Vec::new())
+    } else {
+        Err(problems.iter().map(Problem::to_string).collect::<Vec<_>>().join("; "))
+    }
+}
+
+fn other_package(provider: &Value, old: &Value) -> Option<Problem> {
+    let name = |provider: &Value| Some(Package::parse(provider["spec"]["package"].as_str()?).ok()?.name);
+    let was = name(old).filter(|was| Some(was) != name(provider).as_ref())?;
+    let problem =
+        Problem::new(format!("cannot change from {was} to another provider, which would strand its resources"));
+    Some(problem.at(FieldPath::dotted("spec.package")).fix("Create a second Provider"))
+}

@@ -1,0 +1,225 @@
+//! Requests to the Kubernetes API, for kinds that are known only at run time.
+
+use elevon_managed::api::FixedKind;
+use elevon_model::{GroupKind, ObjectKey};
+use http::{Method, Request, Response, header};
+use kube::client::Body;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Value, json, value::RawValue};
+
+const PAGE_SIZE: usize = 500;
+
+/// Where the objects of one kind are, and which of them we care for.
+#[derive(Clone, Debug)]
+pub struct Endpoint {
+    pub kind: GroupKind,
+    version: Box<str>,
+    plural: Box<str>,
+    /// A query that narrows lists and watches, already escaped.
+    filter: &'static str,
+    metadata_only: bool,
+}
+
+impl From<FixedKind> for Endpoint {
+    fn from(kind: FixedKind) -> Self {
+        Self::new(kind.group_kind(), kind.version, &kind.plural())
+    }
+}
+
+impl Endpoint {
+    pub fn new(kind: GroupKind, version: &str, plural: &str) -> Self {
+        Self { kind, version: version.into(), plural: plural.into(), filter: "", metadata_only: false }
+    }
+
+    #[must_use]
+    pub fn filtered(self, filter: &'static str) -> Self {
+        Self { filter, ..self }
+    }
+
+    #[must_use]
+    pub fn metadata_only(self) -> Self {
+        Self { metadata_only: true, ..self }
+    }
+
+    pub fn api_version(&self) -> String {
+        format!("{}/{}", self.kind.group, self.version).trim_start_matches('/').into()
+    }
+
+    /// The name of its CustomResourceDefinition.
+    pub fn definition_name(&self) -> String {
+        format!("{}.{}", self.plural, self.kind.group)
+    }
+
+    fn collection(&self, namespace: Option<&str>) -> String {
+        let root = if self.kind.group.is_empty() { "api" } else { "apis" };
+        let scope = namespace.map(|namespace| format!("namespaces/{}/", escape(namespace))).unwrap_or_default();
+        format!("/{root}/{}/{scope}{}", self.api_version(), self.plural)
+    }
+
+    fn item(&self, key: &ObjectKey) -> String {
+        format!("{}/{}", self.collection(key.namespace.as_deref()), escape(&key.name))
+    }
+
+    fn accept(&self, list: bool) -> &'static str {
+        match (self.metadata_only, list) {
+            (false, _) => "application/json",
+            (true, false) => "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1",
+            (true, true) => "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1",
+        }
+    }
+}
+
+/// Names come from users' manifests, and must not be able to lead to another path.
+fn escape(text: &str) -> impl std::fmt::Display {
+    const UNSAFE: &percent_encoding::AsciiSet = &percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'.');
+    percent_encoding::utf8_percent_encode(text, UNSAFE)
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct ApiError {
+    /// The HTTP status, or 0 if there was no answer.
+    pub code: u16,
+    pub message: String,
+}
+
+impl ApiError {
+    pub fn is_not_found(&self) -> bool {
+        self.code == 404
+    }
+
+    /// Someone else wrote first.
+    pub fn is_conflict(&self) -> bool {
+        self.code == 409
+    }
+
+    pub(crate) fn unanswered(error: impl std::error::Error) -> Self {
+        let chain = std::iter::successors(error.source(), |cause| cause.source());
+        Self { code: 0, message: chain.last().map_or_else(|| error.to_string(), ToString::to_string) }
+    }
+}
+
+impl From<kube::Error> for ApiError {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => Self { code: status.code, message: status.message },
+            other => Self::unanswered(other),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Api(kube::Client);
+
+impl Api {
+    pub fn new(client: kube::Client) -> Self {
+        Self(client)
+    }
+
+    pub async fn get(&self, at: &Endpoint, key: &ObjectKey) -> Result<Option<Value>, ApiError> {
+        absent_as_none(self.call(Method::GET, at.item(key), at.accept(false), Vec::new()).await)
+    }
+
+    pub async fn create(&self, at: &Endpoint, object: &Value) -> Result<Value, ApiError> {
+        self.create_from_json(at, object["metadata"]["namespace"].as_str(), object.to_string()).await
+    }
+
+    pub async fn create_from_json(
+        &self,
+        at: &Endpoint,
+        namespace: Option<&str>,
+        json: String,
+    ) -> Result<Value, ApiError> {
+        self.write(Method::POST, at, at.collection(namespace), json).await
+    }
+
+    pub async fn replace_from_json(&self, at: &Endpoint, key: &ObjectKey, json: String) -> Result<Value, ApiError> {
+        self.write(Method::PUT, at, at.item(key), json).await
+    }
+
+    /// A merge patch. With `metadata.resourceVersion` or `uid` in it, it is conditional.
+    pub async fn patch(&self, at: &Endpoint, key: &ObjectKey, patch: &Value) -> Result<Value, ApiError> {
+        self.write(Method::PATCH, at, at.item(key), patch.to_string()).await
+    }
+
+    pub async fn patch_status(&self, at: &Endpoint, key: &ObjectKey, patch: &Value) -> Result<Value, ApiError> {
+        self.write(Method::PATCH, at, at.item(key) + "/status", patch.to_string()).await
+    }
+
+    /// An object that is gone already is no error.
+    pub async fn delete(&self, at: &Endpoint, key: &ObjectKey) -> Result<(), ApiError> {
+        let options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "propagationPolicy": "Background"});
+        let answer = self.call::<serde::de::IgnoredAny>(
+            Method::DELETE,
+            at.item(key),
+            "application/json",
+            options.to_string().into(),
+        );
+        absent_as_none(answer.await).map(drop)
+    }
+
+    /// Hands over the objects page by page, and returns the list's `resourceVersion`.
+    pub async fn list(
+        &self,
+        at: &Endpoint,
+        namespace: Option<&str>,
+        mut each: impl FnMut(Value),
+    ) -> Result<String, ApiError> {
+        #[derive(Deserialize)]
+        struct Page {
+            metadata: Value,
+            items: Option<Vec<Box<RawValue>>>,
+        }
+        let mut next = String::new();
+        loop {
+            let path =
+                format!("{}?limit={PAGE_SIZE}&continue={}&{}", at.collection(namespace), escape(&next), at.filter);
+            let Page { metadata, items } = self.call(Method::GET, path, at.accept(true), Vec::new()).await?;
+            for item in items.into_iter().flatten() {
+                each(item.get().parse().map_err(ApiError::unanswered)?);
+            }
+            next = metadata["continue"].as_str().unwrap_or_default().into();
+            if next.is_empty() {
+                return Ok(metadata["resourceVersion"].as_str().unwrap_or_default().into());
+            }
+        }
+    }
+
+    pub(crate) async fn watch(&self, at: &Endpoint, from: &str, seconds: u64) -> Result<Response<Body>, ApiError> {
+        let query =
+            format!("watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={}", escape(from));
+        let request = request(
+            Method::GET,
+            format!("{}?{query}&{}", at.collection(None), at.filter),
+            at.accept(false),
+            Vec::new(),
+        )?;
+        Ok(self.0.send(request.map(Body::from)).await?)
+    }
+
+    async fn write(&self, method: Method, at: &Endpoint, path: String, json: String) -> Result<Value, ApiError> {
+        self.call(method, path + "?fieldManager=elevon&fieldValidation=Ignore", at.accept(false), json.into()).await
+    }
+
+    async fn call<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: String,
+        accept: &str,
+        body: Vec<u8>,
+    ) -> Result<T, ApiError> {
+        // Not `Client::request`: that logs an answer that it cannot parse, and ours hold secrets.
+        let answer = self.0.request_text(request(method, path, accept, body)?).await?;
+        serde_json::from_str(&answer).map_err(ApiError::unanswered)
+    }
+}
+
+fn request(method: Method, path: String, accept: &str, body: Vec<u8>) -> Result<Request<Vec<u8>>, ApiError> {
+    let content = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+    let builder = Request::builder().method(method).uri(path).header(header::ACCEPT, accept);
+    builder.header(header::CONTENT_TYPE, content).body(body).map_err(ApiError::unanswered)
+}
+
+fn absent_as_none<T>(answer: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
+    answer.map(Some).or_else(|error| if error.is_not_found() { Ok(None) } else { Err(error) })
+}

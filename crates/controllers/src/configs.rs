@@ -1,0 +1,80 @@
+//! ProviderConfigs and their Secrets outlive the resources that need them to be deleted.
+
+use std::{sync::Arc, time::Duration};
+
+use elevon_managed::{
+    api::{NAMESPACE, SECRET},
+    upbound::CONFIG_FINALIZER,
+};
+use elevon_model::{Condition, ObjectKey};
+use jiff::Timestamp;
+use serde_json::json;
+
+use crate::{
+    ApiError,
+    cache::{Cache, Cached},
+    context::{Context, some_of},
+    kinds::Config,
+    queue::Wake,
+    routing::{self, Done},
+};
+
+const SECRET_FINALIZER: &str = "elevon.dev/credentials";
+/// `kubectl delete -f` may reach a Secret a moment before the objects that need it.
+const SAME_BREATH: Duration = Duration::from_secs(3);
+const BETWEEN_COUNTS: Duration = Duration::from_millis(250);
+
+pub async fn config(cx: &Arc<Context>, kind: &Config, config: &Cached) -> Result<Done, ApiError> {
+    if cx.unlisted(&kind.plugin).is_some() {
+        return Ok(Done::Later(BETWEEN_COUNTS));
+    }
+    let (users, in_cloud, secrets) = {
+        let cache = cx.cache.read();
+        let secrets: Vec<_> = cache.index.targets(&config.key).cloned().collect();
+        (
+            cache.index.users(&config.key).count(),
+            in_cloud(&cache, &config.key).map(|it| it.key.clone()).collect::<Vec<_>>(),
+            secrets,
+        )
+    };
+    secrets.iter().for_each(|secret| routing::wake(cx, secret, Wake::Now));
+    let kept = !config.deleting || !in_cloud.is_empty();
+    let object = cx.keep(&kind.endpoint, config.value(), CONFIG_FINALIZER, kept).await?;
+    if kept {
+        let message = || format!("waiting for the deletion of what uses it: {}", some_of(&in_cloud));
+        let terminating = config.deleting.then(|| Condition::new("Terminating", true, "InUse").saying(message()));
+        cx.report(&kind.endpoint, &object, Vec::from_iter(terminating), json!({"users": users})).await?;
+    }
+    Ok(Done::Pause(BETWEEN_COUNTS))
+}
+
+/// The users of a configuration that may have something in the cloud.
+fn in_cloud<'a>(cache: &'a Cache, config: &'a ObjectKey) -> impl Iterator<Item = &'a Arc<Cached>> {
+    cache.index.users(config).filter_map(|user| cache.get(user)).filter(|user| !user.finalizers.is_empty())
+}
+
+/// Whether a Secret is, or was, one that a configuration needs.
+pub fn guards(cache: &Cache, secret: &ObjectKey) -> bool {
+    cache.index.users(secret).next().is_some() || cache.get(secret).is_some_and(|it| it.has_finalizer(SECRET_FINALIZER))
+}
+
+/// A Secret is held only while deletions need it. Deleted on its own, it goes: that is how people rotate and revoke.
+pub async fn secret(cx: &Arc<Context>, secret: &Cached) -> Result<Done, ApiError> {
+    if !cx.kinds_are_known() {
+        return Ok(Done::Later(Duration::from_secs(1)));
+    }
+    let (in_use, being_torn_down) = {
+        let cache = cx.cache.read();
+        let configs = || cache.index.users(&secret.key).filter_map(|config| cache.get(config));
+        let users = || configs().flat_map(|config| in_cloud(&cache, &config.key));
+        let namespace = NAMESPACE.group_kind().object(None, secret.key.namespace.as_deref().unwrap_or_default());
+        let going = cache.get(&namespace).into_iter().chain(configs()).chain(users()).any(|it| it.deleting);
+        (users().next().is_some(), going)
+    };
+    let object = secret.value();
+    let deleted_at = object["metadata"]["deletionTimestamp"].as_str().and_then(|time| time.parse::<Timestamp>().ok());
+    let just_deleted = deleted_at.is_some_and(|time| Timestamp::now() < time + SAME_BREATH);
+    let kept = in_use && (!secret.deleting || being_torn_down || just_deleted);
+    cx.keep(&SECRET.into(), object, SECRET_FINALIZER, kept).await?;
+    Ok(if kept && secret.deleting && !being_torn_down { Done::Later(BETWEEN_COUNTS) } else { Done::Settled })
+}

@@ -1,0 +1,101 @@
+//! The effectful shells around `elevon-managed`.
+//!
+//! Watches fold every object into one cache and its reference index. A change wakes the objects that it concerns, on
+//! one queue; a wake-up says only how urgent it is, so recovery runs the everyday path. Everything goes through the
+//! Kubernetes API, and nothing here knows which server answers.
+
+mod admission;
+mod api;
+mod cache;
+mod configs;
+mod context;
+mod events;
+mod kinds;
+mod metrics;
+mod packages;
+mod queue;
+mod records;
+mod resource;
+mod routing;
+mod startup;
+mod watch;
+
+use std::{sync::Arc, time::Duration};
+
+use elevon_plugins::PoolOptions;
+use elevon_sources::Finder;
+use serde_json::Value;
+
+pub use self::{
+    api::{Api, ApiError, Endpoint},
+    kinds::{LoadError, load_schemas},
+    startup::StartError,
+};
+use crate::context::Context;
+
+#[derive(Clone)]
+pub struct Options {
+    pub finder: Finder,
+    pub pool: PoolOptions,
+    pub poll_interval: Duration,
+    /// Reads a second that polling may spend on one account.
+    pub read_budget: u32,
+    /// The patterns of the policy called `default`.
+    pub default_activations: Vec<String>,
+    /// Take over, without approval, a resource that was already there.
+    pub adopt_existing: bool,
+    /// Namespaces that may use the host's identity, files and environment. `*` is all.
+    pub trusted_namespaces: Vec<String>,
+    /// The `clientConfig` by which the API server reaches [`Controllers::convert`].
+    pub conversion_webhook: Value,
+}
+
+/// Cheap to clone.
+#[derive(Clone)]
+pub struct Controllers(Arc<Context>);
+
+impl Controllers {
+    pub fn new(client: kube::Client, options: Options) -> Self {
+        Self(Arc::new(Context::new(Api::new(client), options)))
+    }
+
+    /// Returns once Elevon's own kinds are served and watched. The work goes on until [`Self::stop`].
+    pub async fn start(&self) -> Result<(), StartError> {
+        startup::start(&self.0).await
+    }
+
+    /// Starts nothing new, and lets cloud writes finish until `patience` runs out. Those that are left are interrupted,
+    /// and what they have made is stored.
+    pub async fn stop(&self, patience: impl Future<Output = ()>) {
+        let cx = &self.0;
+        cx.stopping.cancel();
+        cx.writes.close();
+        tokio::select! {
+            () = cx.writes.wait() => {}
+            () = patience => {}
+        }
+        cx.pool.shutdown().await;
+        // If the API server is gone too, the recorded intents stand in for the results.
+        let _ = tokio::time::timeout(Duration::from_secs(5), cx.writes.wait()).await;
+    }
+
+    /// How many creates, updates and deletes are under way.
+    pub fn writes_under_way(&self) -> usize {
+        self.0.writes.len()
+    }
+
+    /// Converts managed objects to another version of their kind.
+    pub async fn convert(&self, objects: Vec<Value>, api_version: &str) -> Result<Vec<Value>, String> {
+        admission::convert(&self.0, objects, api_version).await
+    }
+
+    /// Warnings about an object that someone creates or changes, or why it is refused.
+    pub fn admit(&self, object: &Value, old: Option<&Value>) -> Result<Vec<String>, String> {
+        admission::admit(&self.0, object, old)
+    }
+
+    /// In Prometheus' text format.
+    pub fn metrics(&self) -> String {
+        self.0.metrics.encode()
+    }
+}

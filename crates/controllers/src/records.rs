@@ -1,0 +1,137 @@
+//! State records, each in a Secret. They are read once at the start and kept compressed. Every write is conditional, so
+//! of two processes that want to create one resource, only one can record that.
+
+use std::collections::HashMap;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use elevon_managed::{Record, RecordError, api::SECRET, secret_key};
+use elevon_model::{ObjectKey, SYSTEM_NAMESPACE};
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::{Api, ApiError, Endpoint};
+
+const OBJECT: &str = "elevon.dev/object";
+
+#[derive(Default)]
+pub struct Records {
+    stored: Mutex<HashMap<ObjectKey, Stored>>,
+    claims: Mutex<Claims>,
+}
+
+#[derive(Clone)]
+struct Stored {
+    packed: Box<[u8]>,
+    resource_version: Box<str>,
+}
+
+/// Which object writes to which cloud resource.
+#[derive(Default)]
+struct Claims {
+    holders: HashMap<String, ObjectKey>,
+    held: HashMap<ObjectKey, String>,
+}
+
+fn secret_of(object: &ObjectKey) -> ObjectKey {
+    secret_key(SYSTEM_NAMESPACE, &Record::secret_name(object))
+}
+
+impl Records {
+    pub async fn load(&self, api: &Api) -> Result<(), ApiError> {
+        let at = Endpoint::from(SECRET).filtered("labelSelector=elevon.dev%2Fstate");
+        api.list(&at, Some(SYSTEM_NAMESPACE), |secret| {
+            let named = secret["metadata"]["annotations"][OBJECT].as_str().and_then(|json| json.parse::<Value>().ok());
+            let Some(object) = named.and_then(|key| ObjectKey::deserialize(key).ok()) else { return };
+            self.take_in(&object, Some(&secret));
+            if let Ok(Some(Record { claim: Some(claim), .. })) = self.get(&object) {
+                self.claim(&object, &claim, |_| true);
+            }
+        })
+        .await
+        .map(drop)
+    }
+
+    pub fn get(&self, object: &ObjectKey) -> Result<Option<Record>, RecordError> {
+        let stored = self.stored.lock().get(object).cloned();
+        stored.map(|stored| Record::unpack(&stored.packed)).transpose()
+    }
+
+    /// Writes only if the record has changed. A conflict leaves what is really stored in memory.
+    pub async fn put(&self, api: &Api, object: &ObjectKey, record: &Record) -> Result<(), ApiError> {
+        let packed = record.pack().map_err(ApiError::unanswered)?;
+        let old = self.stored.lock().get(object).cloned();
+        if old.as_ref().is_some_and(|old| *old.packed == packed) {
+            return Ok(());
+        }
+        let (at, key) = (SECRET.into(), secret_of(object));
+        let mut secret = SECRET.named(Some(SYSTEM_NAMESPACE), &key.name);
+        secret["metadata"]["labels"] = json!({"elevon.dev/state": "true"});
+        secret["metadata"]["annotations"] = json!({OBJECT: json!(object).to_string()});
+        (secret["type"], secret["data"]) =
+            ("elevon.dev/state".into(), json!({"record": BASE64_STANDARD.encode(packed)}));
+        let written = match old {
+            Some(old) => {
+                secret["metadata"]["resourceVersion"] = json!(old.resource_version);
+                api.replace_from_json(&at, &key, secret.to_string()).await
+            }
+            None => api.create(&at, &secret).await,
+        };
+        match &written {
+            Ok(secret) => self.take_in(object, Some(secret)),
+            Err(error) if error.is_conflict() || error.is_not_found() => {
+                self.take_in(object, api.get(&at, &key).await?.as_ref())
+            }
+            Err(_) => {}
+        }
+        written.map(drop)
+    }
+
+    pub async fn remove(&self, api: &Api, object: &ObjectKey) -> Result<(), ApiError> {
+        if self.stored.lock().contains_key(object) {
+            api.delete(&SECRET.into(), &secret_of(object)).await?;
+            self.take_in(object, None);
+        }
+        self.disclaim(object);
+        Ok(())
+    }
+
+    fn take_in(&self, object: &ObjectKey, secret: Option<&Value>) {
+        let Some(secret) = secret else { return drop(self.stored.lock().remove(object)) };
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let packed = BASE64_STANDARD.decode(text(&secret["data"]["record"])).unwrap_or_default().into();
+        let resource_version = text(&secret["metadata"]["resourceVersion"]).into();
+        self.stored.lock().insert(object.clone(), Stored { packed, resource_version });
+    }
+
+    /// Makes `object` the one writer of a resource, or returns the object that `still_exists` and is that already.
+    pub fn claim(
+        &self,
+        object: &ObjectKey,
+        claim: &str,
+        still_exists: impl Fn(&ObjectKey) -> bool,
+    ) -> Option<ObjectKey> {
+        let mut claims = self.claims.lock();
+        match claims.holders.get(claim) {
+            Some(holder) if holder == object => return None,
+            Some(holder) if still_exists(holder) => return Some(holder.clone()),
+            _ => {}
+        }
+        claims.release(object);
+        claims.holders.insert(claim.into(), object.clone());
+        claims.held.insert(object.clone(), claim.into());
+        None
+    }
+
+    pub fn disclaim(&self, object: &ObjectKey) {
+        self.claims.lock().release(object);
+    }
+}
+
+impl Claims {
+    fn release(&mut self, object: &ObjectKey) {
+        if let Some(claim) = self.held.remove(object).filter(|claim| self.holders.get(claim) == Some(object)) {
+            self.holders.remove(&claim);
+        }
+    }
+}

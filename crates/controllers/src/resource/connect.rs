@@ -1,0 +1,168 @@
+//! Reaching the right account with the right record.
+
+use std::sync::Arc;
+
+use elevon_managed::{Access, Advice, Attempt, Cause, Desired, Query, Record, Trouble};
+use elevon_model::{Problem, SYSTEM_NAMESPACE};
+use elevon_plugins::{Failure, FailureKind, Launch, Lease};
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+
+use super::{
+    pass::{Pass, Stop},
+    shared,
+};
+use crate::cache::hash;
+
+/// One configuration of a plugin, shared by the objects that use it.
+pub struct Connection {
+    launch: Launch,
+    account: OnceCell<String>,
+}
+
+/// A pass's hold on the cloud.
+pub struct Session {
+    pub lease: Lease,
+    pub access: Access,
+    pub desired: Desired,
+    pub record: Record,
+    /// The hash of the record as it is stored, if this one is.
+    pub saved: Option<u64>,
+    /// No record of any resource has been kept for this object.
+    pub unrecorded: bool,
+}
+
+fn stamp(record: &Record) -> u64 {
+    hash(serde_json::to_vec(record).unwrap_or_default())
+}
+
+impl Pass<'_> {
+    pub async fn connect(&mut self) -> Result<Session, Stop> {
+        let mut access = self.dialect.access(&self.object, &self.world)?;
+        self.world.hide(&access.secrets);
+        self.backoff = access.backoff;
+        let stated = self.dialect.stated_name(&self.object);
+        let stored = self.cx.records.get(self.key).map_err(|error| self.unreadable(&error.to_string()))?;
+        let unrecorded = stored.is_none();
+        let record = stored.filter(|record| record.describes(&self.memory.uid, stated.as_deref()));
+        let saved = record.as_ref().map(stamp);
+        let mut record = record.unwrap_or_else(|| Record { name: stated, ..Record::default() });
+        record.uid = self.memory.uid.to_string();
+        // A Secret that is missing should not cost a plugin's start.
+        let mut desired = self.dialect.desired(&self.object, record.name.as_deref(), &access, &self.world)?;
+
+        let connection = self.connection(&access);
+        let lease = self.cx.pool.lease(&connection.launch).await.map_err(|failure| no_access(&access, &failure))?;
+        if let Some((source, attribute)) = access.ask_account {
+            let ask = async || {
+                let answer = self.ask(&lease, &Query { source: source.into(), arguments: json!({}) }).await?;
+                Ok(answer[attribute].as_str().unwrap_or_default().to_owned())
+            };
+            let account =
+                connection.account.get_or_try_init(ask).await.map_err(|failure| no_access(&access, &failure))?;
+            access.account = account.clone();
+            desired = self.dialect.desired(&self.object, record.name.as_deref(), &access, &self.world)?;
+        }
+        let may_exist = record.instance.is_some() || matches!(record.attempt, Some(Attempt::Unknown(_)));
+        if may_exist && record.account != access.account {
+            return Err(self.wrong_account(&record.account, &access).into());
+        }
+        record.account = access.account.clone();
+        self.memory.account = Some(access.account.clone());
+        Ok(Session { lease, access, desired, record, saved, unrecorded })
+    }
+
+    fn connection(&mut self, access: &Access) -> Arc<Connection> {
+        let schemas = &self.kind.plugin.schemas;
+        let connection = shared(
+            &self.cx.resources.connections,
+            hash((schemas.digest(), &access.config, &access.environment, access.host_identity)),
+            || {
+                let mut env = access.environment.clone();
+                // Lifts the plugins' default, unless the operator has set these.
+                let switches = ["AWS_EC2_METADATA_DISABLED", "GCE_METADATA_HOST"].into_iter();
+                let lifted =
+                    switches.filter(|name| access.host_identity && !self.cx.options.pool.env.contains_key(*name));
+                env.extend(lifted.map(|name| (name.to_owned(), String::new())));
+                Connection {
+                    launch: Launch { schemas: schemas.clone(), config: access.config.clone(), env },
+                    account: OnceCell::new(),
+                }
+            },
+        );
+        // The last object to leave old credentials ends their process.
+        if let Some(old) = self.memory.connection.replace(connection.clone()).and_then(Arc::into_inner) {
+            self.cx.pool.retire(&old.launch);
+        }
+        connection
+    }
+
+    /// Reads a data source.
+    pub async fn ask(&self, lease: &Lease, query: &Query) -> Result<Value, Failure> {
+        let source = self
+            .kind
+            .plugin
+            .schemas
+            .data_source(&query.source)
+            .map_err(|error| Failure::new(FailureKind::Unavailable, error.to_string()))?;
+        let answer = lease.read_data(&source, &source.block().value_from_json(&query.arguments)?).await?;
+        self.world.hide(source.block().secrets(&answer));
+        Ok(answer.to_json())
+    }
+
+    /// Asks the dialect again, after the name or the object has changed.
+    pub fn redesire(&self, session: &mut Session) -> Result<(), Trouble> {
+        session.desired =
+            self.dialect.desired(&self.object, session.record.name.as_deref(), &session.access, &self.world)?;
+        Ok(())
+    }
+
+    /// Stores the record if it has changed.
+    pub async fn store(&self, session: &mut Session) -> Result<(), Stop> {
+        let record = &mut session.record;
+        record.restored_at = self.cx.resources.restored_at.get().copied();
+        if record.salt.is_empty() {
+            record.salt = super::publish::password()?;
+        }
+        if session.saved != Some(stamp(record)) {
+            self.cx.records.put(&self.cx.api, self.key, record).await?;
+            (session.saved, session.unrecorded) = (Some(stamp(record)), false);
+        }
+        Ok(())
+    }
+
+    pub fn unreadable(&self, why: &str) -> Trouble {
+        let name = Record::secret_name(self.key);
+        let fix = format!(
+            "Run the Elevon that wrote it, or delete Secret {SYSTEM_NAMESPACE}/{name} and restart to rebuild it"
+        );
+        Cause::Invalid.because(Problem::new(format!("its state record {why}")).fix(fix))
+    }
+
+    fn wrong_account(&self, recorded: &str, access: &Access) -> Trouble {
+        let what = format!(
+            "the resource is in account {recorded}, but {} now leads to {}, so Elevon will not read, create or delete it",
+            source(access),
+            access.account
+        );
+        let keep = self.dialect.advice(&self.object, Advice::KeepIt);
+        let fix =
+            format!("Restore the credentials. To leave the resource behind instead, {keep} and delete the object");
+        Cause::Access.because(Problem::new(what).fix(fix))
+    }
+}
+
+fn source(access: &Access) -> String {
+    access.source.as_ref().map_or_else(|| "its configuration".into(), ToString::to_string)
+}
+
+fn no_access(access: &Access, failure: &Failure) -> Trouble {
+    let problem = match failure.kind {
+        FailureKind::Configuration | FailureKind::Refused => {
+            Problem::new(format!("cannot sign in with {}: {failure}", source(access)))
+                .fix("Correct it or the Secret that it names; Elevon then goes on by itself")
+        }
+        _ => Problem::new(format!("cannot start the plugin for {}: {failure}", source(access))),
+    };
+    Cause::Access.because(problem)
+}

@@ -1,0 +1,220 @@
+//! The one reconciler of managed resources. It sees a kind only as a [`Dialect`](elevon_managed::Dialect).
+//!
+//! This file is an object's task: when to run a pass. `pass` gathers facts, asks `decide`, and has `act` carry it out.
+
+mod act;
+mod compare;
+mod connect;
+mod explain;
+mod holds;
+mod lane;
+mod observe;
+mod order;
+mod pass;
+mod publish;
+mod world;
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::{Arc, OnceLock, Weak},
+    time::{Duration, Instant},
+};
+
+use elevon_managed::{Link, Trouble};
+use elevon_model::ObjectKey;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::time::{sleep, sleep_until, timeout};
+
+use self::{
+    connect::Connection,
+    lane::{Lane, Turn},
+};
+use crate::{
+    context::Context,
+    kinds::Role,
+    queue::{Slot, Wake},
+    routing,
+};
+
+/// How long a pass waits for others before it goes ahead with what it knows.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// What the objects' tasks have in common.
+#[derive(Default)]
+pub struct Shared {
+    lanes: Mutex<HashMap<String, Weak<Lane>>>,
+    connections: Mutex<HashMap<u64, Weak<Connection>>>,
+    /// Objects whose replacement is approved, each with the users that no longer stand in its way.
+    replacing: Mutex<HashMap<ObjectKey, HashSet<ObjectKey>>>,
+    /// When the store was restored from a backup. Whatever is older may have been created since the backup.
+    pub restored_at: OnceLock<Timestamp>,
+}
+
+impl Shared {
+    pub fn is_replacing(&self, key: &ObjectKey) -> bool {
+        self.replacing.lock().contains_key(key)
+    }
+}
+
+/// What a task knows between passes. Losing it costs time, never correctness.
+#[derive(Default)]
+struct Memory {
+    uid: Box<str>,
+    /// The version of the object that the last pass handled, its own writes included.
+    intent: u64,
+    at_rest: bool,
+    failures: u32,
+    connection: Option<Arc<Connection>>,
+    lane: Option<Arc<Lane>>,
+    account: Option<String>,
+    usual_read: Option<Duration>,
+    /// The configuration that the recorded state was last planned against, with nothing to change.
+    agreed: Option<u64>,
+    futile: Option<Futile>,
+    /// A read has shown the resource since its create.
+    confirmed: bool,
+    /// A read has shown nothing since a create failed.
+    ruled_out: bool,
+    /// When the outcome of a create was first found to be unknown.
+    doubted_since: Option<Timestamp>,
+    /// The resource has vanished, and what it refers to has been asked to look too.
+    missed: bool,
+    /// A create of ours has failed, so a resource that blocks the next may be what it left.
+    failed_creating: bool,
+    crashed_plugin: bool,
+    /// Shown again while a retry waits.
+    last_failure: Option<Box<Trouble>>,
+}
+
+/// An update that may turn out to have changed nothing.
+struct Futile {
+    update: u64,
+    repeats: u32,
+    until: Timestamp,
+}
+
+/// When the next pass is due, if nothing wakes the object before.
+enum Next {
+    After(Duration),
+    Now,
+    /// Once each of these has looked at the cloud again.
+    AfterLooksAt(Vec<ObjectKey>),
+}
+
+struct Task {
+    cx: Arc<Context>,
+    key: ObjectKey,
+    slot: Arc<Slot>,
+    memory: Memory,
+}
+
+pub async fn work(cx: Arc<Context>, key: ObjectKey, slot: Arc<Slot>) {
+    let mut task = Task { cx, key, slot, memory: Memory::default() };
+    let stopping = task.cx.stopping.clone();
+    let mut urgent = stopping.run_until_cancelled(task.arrive()).await;
+    // Only the waits can be cancelled. A pass ends by itself, so that no result of a cloud write is dropped.
+    while let Some(pressing) = urgent {
+        let Some(turn) = stopping.run_until_cancelled(task.turn(pressing)).await else { return };
+        task.slot.take();
+        let began = Instant::now();
+        let next = Box::pin(pass::run(&mut task, turn)).await;
+        task.slot.looked.send_replace(Some(began));
+        match next {
+            None if task.cx.queue.retire(&task.key) => return,
+            next => urgent = stopping.run_until_cancelled(task.wait(next.unwrap_or(Next::Now), began)).await,
+        }
+    }
+}
+
+impl Task {
+    /// Returns whether the first pass is urgent. After a restart most are not, so there is no burst of calls.
+    async fn arrive(&mut self) -> bool {
+        self.cx.started.cancelled().await;
+        if let Some(kind) = self.cx.kinds.managed(&self.key.kind) {
+            let deadline = Instant::now() + PATIENCE;
+            while self.cx.unlisted(&kind.plugin).is_some() && Instant::now() < deadline {
+                sleep(Duration::from_millis(20)).await;
+            }
+        }
+        self.slot.take();
+        let Some(cached) = self.cx.get(&self.key) else { return true };
+        self.memory =
+            Memory { uid: cached.uid.clone(), intent: cached.intent, at_rest: cached.settled, ..Memory::default() };
+        self.memory.account = self.cx.records.get(&self.key).ok().flatten().map(|record| record.account);
+        !cached.settled
+    }
+
+    async fn turn(&mut self, urgent: bool) -> Turn {
+        let lane = self.memory.lane.insert(self.lane()).clone();
+        if !urgent {
+            let overtaken = async { while self.urgency(self.slot.woken().await) != Some(true) {} };
+            tokio::select! {
+                turn = lane.poll() => return turn,
+                () = overtaken => {}
+            }
+        }
+        lane.edit().await
+    }
+
+    /// By account, or by configuration until the account is known.
+    fn lane(&self) -> Arc<Lane> {
+        let name = self.memory.account.clone().unwrap_or_else(|| {
+            let cache = self.cx.cache.read();
+            let mut needs = cache.index.links_of(&self.key).iter().filter_map(Link::needed);
+            let config = needs.find(|it| matches!(self.cx.kinds.role(&it.kind), Some(Role::Config(_))));
+            config.map(ObjectKey::kubectl_args).unwrap_or_default()
+        });
+        shared(&self.cx.resources.lanes, name, || Lane::new(self.cx.options.read_budget))
+    }
+
+    /// Returns whether the pass that is now due is urgent.
+    async fn wait(&self, next: Next, began: Instant) -> bool {
+        let due = match next {
+            Next::After(delay) => began + delay,
+            Next::Now => return true,
+            Next::AfterLooksAt(targets) => {
+                let _ = timeout(PATIENCE * 3, Box::pin(self.looks_at(&targets, began))).await;
+                return true;
+            }
+        };
+        loop {
+            tokio::select! {
+                () = sleep_until(due.into()) => return false,
+                wake = self.slot.woken() => if let Some(urgent) = self.urgency(wake) { return urgent },
+            }
+        }
+    }
+
+    /// `None` if the wake-up was only the echo of our own write.
+    fn urgency(&self, wake: Wake) -> Option<bool> {
+        match wake {
+            _ if self.cx.get(&self.key).is_none_or(|cached| cached.intent != self.memory.intent) => Some(true),
+            Wake::Edited => None,
+            Wake::Background => Some(!self.memory.at_rest),
+            Wake::Now => Some(true),
+        }
+    }
+
+    async fn looks_at(&self, targets: &[ObjectKey], since: Instant) {
+        let mut looks = Vec::new();
+        for target in targets {
+            routing::wake(&self.cx, target, Wake::Now);
+            looks.extend(self.cx.queue.slot(target).map(|slot| slot.looked.subscribe()));
+        }
+        for mut look in looks {
+            let _ = look.wait_for(|began| *began >= Some(since)).await;
+        }
+    }
+}
+
+/// The value that others hold under `key`, or a new one. It lasts for as long as someone holds it.
+fn shared<K: std::hash::Hash + Eq, V>(all: &Mutex<HashMap<K, Weak<V>>>, key: K, new: impl FnOnce() -> V) -> Arc<V> {
+    let mut all = all.lock();
+    all.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
+        all.retain(|_, value| value.strong_count() > 0);
+        let value = Arc::new(new());
+        all.insert(key, Arc::downgrade(&value));
+        value
+    })
+}

@@ -1,0 +1,313 @@
+//! Looking at the cloud: is the resource there, and whose is it?
+
+use std::time::{Duration, Instant};
+
+use elevon_managed::{
+    Attempt, Cause, CreateMark, Lookup, Owner, Permits, Presence, Query, Recovery, Search, Trouble, digest, overlay,
+};
+use elevon_plugins::{Failure, FailureKind, Instance, ResourceType, StoredInstance};
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::{
+    Next,
+    connect::Session,
+    pass::{Pass, Stop},
+};
+
+/// What turns up this soon after a failed create is taken to be its work.
+const AFTERMATH: Duration = Duration::from_secs(10);
+
+pub struct Sight {
+    pub instance: Option<Instance>,
+    /// Its state as plain JSON, or null.
+    pub state: Value,
+    /// The recorded state, where that is not the same.
+    pub agreed: Option<Value>,
+    /// It comes from a read, and not from the answer to a write.
+    pub is_read: bool,
+    pub owner: Owner,
+    pub attempt: Option<Attempt>,
+}
+
+impl<'a> Pass<'a> {
+    pub fn resource(&self) -> Result<&'a ResourceType, Stop> {
+        self.loaded.plugin_type.as_ref().ok_or(Stop::Stale)
+    }
+
+    pub async fn observe(
+        &mut self,
+        session: &mut Session,
+        permits: Permits,
+        answer: Option<Instance>,
+    ) -> Result<Sight, Stop> {
+        let (attempt, is_read) = (self.attempt(session), answer.is_none());
+        let (mut instance, mut recorded) = (answer, None);
+        if is_read {
+            recorded = self.recorded(session).await?;
+            instance = match &recorded {
+                Some(recorded) => self.read(session, recorded, false).await.map_err(|it| self.unobserved(&it))?,
+                None => self.look_up(session, permits).await?,
+            };
+        }
+        let mut first_sight = is_read && recorded.is_none();
+        if instance.is_none() {
+            instance = self.search(session, permits, attempt).await?;
+            first_sight = true;
+        }
+        let Some(found) = &instance else {
+            self.report.presence = Some(Presence::Absent);
+            self.memory.ruled_out = matches!(attempt, Some(Attempt::Failed(_)));
+            let name = session.desired.name.clone().filter(|_| !session.desired.assigned);
+            let owner = self.claim(session, permits, name.as_deref(), None).unwrap_or(Owner::Us);
+            return Ok(Sight { instance, state: Value::Null, agreed: None, is_read, owner, attempt });
+        };
+
+        self.world.hide(self.resource()?.block().secrets(&found.state));
+        let state = found.state.to_json();
+        let name = self.dialect.name_of(&session.desired, &state);
+        if let Some(rival) = self.claim(session, permits, name.as_deref(), Some(&state)) {
+            self.report.presence = Some(Presence::Absent);
+            return Ok(Sight { instance, state, agreed: None, is_read, owner: rival, attempt });
+        }
+        session.record.ours |= self.is_ours(session, &state, first_sight);
+        session.record.rename(name);
+        if let Some(Attempt::Unknown(_) | Attempt::Failed(_)) = session.record.attempt {
+            session.record.attempt = session.record.ours.then(|| Attempt::Succeeded(Timestamp::now()));
+        }
+        (self.memory.confirmed, self.memory.missed, self.memory.doubted_since) = (is_read, false, None);
+
+        let agreed = recorded.filter(|recorded| recorded != found && !first_sight).map(|it| it.state.to_json());
+        if first_sight {
+            // The finalizer first, so that no record is left without an object that will remove it.
+            self.set_finalized(true);
+            self.save().await?;
+            session.record.rebuilt = true;
+            self.remember(session, found);
+        }
+        self.store(session).await?;
+        self.show(session, &state, agreed.as_ref().unwrap_or(&state)).await?;
+        let owner = if session.record.ours { Owner::Us } else { Owner::Stranger };
+        Ok(Sight { instance, state, agreed, is_read, owner, attempt })
+    }
+
+    pub fn remember(&mut self, session: &mut Session, instance: &Instance) {
+        session.record.instance = serde_json::value::to_raw_value(&instance.to_stored()).ok();
+        self.memory.agreed = None;
+    }
+
+    /// Puts into the object what is known of a resource that exists.
+    async fn show(&mut self, session: &mut Session, state: &Value, agreed: &Value) -> Result<(), Stop> {
+        self.dialect.show(&mut self.object, Some(state), Timestamp::now());
+        if self.deleting {
+            return Ok(());
+        }
+        self.set_finalized(true);
+        // On an object, the name says "this is mine". So a stranger's is never written there.
+        if let Some(name) = session.record.name.as_deref().filter(|_| session.record.ours) {
+            self.dialect.state_name(&mut self.object, name);
+        }
+        if let (Some(Attempt::Succeeded(_)), Some(CreateMark::Pending | CreateMark::Failed)) =
+            (session.record.attempt, self.dialect.create_mark(&self.object))
+        {
+            self.dialect.mark_create(&mut self.object, CreateMark::Succeeded, Timestamp::now());
+        }
+        if self.dialect.learn(&mut self.object, agreed) || session.desired.name != session.record.name {
+            self.redesire(session)?;
+        }
+        // Whoever waits for Ready expects the Secret to be there.
+        self.publish(state).await?;
+        self.report.presence = Some(Presence::Exists);
+        Ok(())
+    }
+
+    /// The last create, if its resource may be about to appear.
+    fn attempt(&mut self, session: &Session) -> Option<Attempt> {
+        let (record, mark) = (&session.record, self.dialect.create_mark(&self.object));
+        let born =
+            self.object["metadata"]["creationTimestamp"].as_str().and_then(|time| time.parse::<Timestamp>().ok());
+        let restored = self.cx.resources.restored_at.get().copied();
+        let is_blind = matches!(session.desired.recovery, Recovery::Repeat | Recovery::None);
+        let in_doubt = match (record.attempt, mark) {
+            // The backup cannot know what was created after it.
+            _ if born < restored && record.restored_at != restored => true,
+            (Some(Attempt::Unknown(_)), Some(CreateMark::Dismissed)) if is_blind => return None,
+            (Some(Attempt::Unknown(_)), _) => true,
+            (None, Some(CreateMark::Pending)) => session.unrecorded,
+            // Created once, with neither a record nor a name left to find it by.
+            (None, Some(CreateMark::Succeeded)) => session.unrecorded && session.desired.lookup.is_none(),
+            _ => false,
+        };
+        match record.attempt {
+            // The call may have been under way until a moment ago, however long before that it began.
+            _ if in_doubt => Some(Attempt::Unknown(*self.memory.doubted_since.get_or_insert_with(Timestamp::now))),
+            Some(Attempt::Succeeded(_)) if self.memory.confirmed => None,
+            attempt => attempt,
+        }
+    }
+
+    fn is_ours(&self, session: &Session, state: &Value, first_sight: bool) -> bool {
+        let made_by_us = match session.record.attempt.filter(|_| first_sight) {
+            Some(Attempt::Unknown(_)) => true,
+            Some(Attempt::Failed(at)) => !self.memory.ruled_out || Timestamp::now() < at + AFTERMATH,
+            _ => false,
+        };
+        let stated = self.dialect.stated_name(&self.object);
+        made_by_us
+            || (stated.is_some() && stated == session.record.name)
+            || self.dialect.bears_mark(&self.object, state)
+            || self.cx.options.adopt_existing
+    }
+
+    /// Returns the rival, if another object writes to this resource.
+    fn claim(
+        &self,
+        session: &mut Session,
+        permits: Permits,
+        name: Option<&str>,
+        state: Option<&Value>,
+    ) -> Option<Owner> {
+        let identity = name
+            .filter(|_| permits.any())
+            .and_then(|name| self.dialect.identity(name, state.unwrap_or(&session.desired.config)));
+        session.record.claim = identity.map(|identity| digest(&(&session.access.account, identity)));
+        let Some(claim) = &session.record.claim else {
+            self.cx.records.disclaim(self.key);
+            return None;
+        };
+        let exists = |holder: &_| {
+            self.cx.get(holder).is_some() || self.cx.watches.unlisted(|kind| *kind == holder.kind).is_some()
+        };
+        self.cx.records.claim(self.key, claim, exists).map(Owner::Rival)
+    }
+
+    async fn recorded(&self, session: &Session) -> Result<Option<Instance>, Stop> {
+        let Some(stored) = &session.record.instance else { return Ok(None) };
+        let stored: StoredInstance = serde_json::from_str(stored.get()).map_err(|_| self.unreadable("is damaged"))?;
+        Ok(Some(session.lease.load(self.resource()?, &stored).await.map_err(|it| self.unobserved(&it))?))
+    }
+
+    /// Reads a resource of which no state is stored, if its name can be known.
+    async fn look_up(&mut self, session: &Session, permits: Permits) -> Result<Option<Instance>, Stop> {
+        let resource = self.resource()?;
+        let mut seed = match &session.desired.lookup {
+            None => return Ok(None),
+            Some(Lookup::Import(id)) => {
+                return Ok(session.lease.import(resource, id).await.map_err(|it| self.unobserved(&it))?);
+            }
+            Some(Lookup::Seed(seed)) => seed.clone(),
+        };
+        let (id, block) = (seed["id"].clone(), resource.block());
+        let conform = |json: &Value| {
+            block.value_from_json(json).map_err(|it| self.failed(Cause::Invalid, "cannot be sent", &it.into()))
+        };
+        if session.unrecorded && session.record.name.is_some() {
+            overlay(&mut seed, &self.dialect.last_shown(&self.object));
+            seed["id"] = id.clone();
+        }
+        let thin = Instance::seeded(resource, &conform(&seed)?);
+        let config = conform(&session.desired.config)?;
+        let found = match self.read(session, &thin, true).await {
+            Ok(None) => return Ok(None),
+            Ok(Some(found)) => found,
+            // Some types cannot be read from a made-up state. An import's error proves nothing, so the read's stands.
+            Err(failure) => {
+                let id = id.as_str().filter(|_| failure.kind == FailureKind::Refused && session.record.name.is_some());
+                let imported = match id {
+                    Some(id) => session.lease.import(resource, id).await.ok().flatten(),
+                    None => None,
+                };
+                imported.ok_or_else(|| self.unobserved(&failure))?
+            }
+        };
+        // Defaults that no read returns would otherwise look like changes. An object that may not write may lack what a
+        // plan needs.
+        let planned = match permits.update && !self.deleting {
+            true => session.lease.plan(resource, None, &config).await.ok(),
+            false => None,
+        };
+        let Some(planned) = planned else { return Ok(Some(found)) };
+        let mut state = found.state.to_json();
+        let defaults = planned.planned.to_json();
+        for (name, default) in defaults.as_object().into_iter().flatten() {
+            if state[name].is_null()
+                && !default.is_array()
+                && !default.is_object()
+                && session.desired.config[name].is_null()
+            {
+                state[name] = default.clone();
+            }
+        }
+        Ok(Some(Instance { state: block.value_from_json(&state).unwrap_or(found.state), ..found }))
+    }
+
+    /// Asks a data source for the resource's name, where only the cloud knows it.
+    async fn search(
+        &mut self,
+        session: &mut Session,
+        permits: Permits,
+        attempt: Option<Attempt>,
+    ) -> Result<Option<Instance>, Stop> {
+        let Recovery::Search(search) = session.desired.recovery.clone() else { return Ok(None) };
+        let after_create = matches!(attempt, Some(Attempt::Unknown(_) | Attempt::Failed(_)));
+        // A create by name may silently take over what has that name, so those kinds are always looked for.
+        if !after_create && (search.by_mark || session.record.name.is_some()) {
+            return Ok(None);
+        }
+        let answer = match self.ask(&session.lease, &search.query).await {
+            Ok(mut answer) => answer[&search.answer].take(),
+            Err(failure) if Search::found_nothing(&failure.to_string()) => return Ok(None),
+            Err(failure) => return Err(self.unobserved(&failure).into()),
+        };
+        let known = session.record.name.clone();
+        let names =
+            answer.as_array().map_or(std::slice::from_ref(&answer), Vec::as_slice).iter().filter_map(Value::as_str);
+        for name in names {
+            session.record.name = Some(name.into());
+            self.redesire(session)?;
+            if let Some(found) = self.look_up(session, permits).await? {
+                let name = std::mem::replace(&mut session.record.name, known);
+                session.record.rename(name);
+                return Ok(Some(found));
+            }
+        }
+        session.record.name = known;
+        self.redesire(session)?;
+        Ok(None)
+    }
+
+    async fn read(&mut self, session: &Session, prior: &Instance, seeded: bool) -> Result<Option<Instance>, Failure> {
+        let Some(resource) = &self.loaded.plugin_type else { return Ok(None) };
+        let start = Instant::now();
+        let read = match session.lease.read(resource, prior).await {
+            Err(failure) if self.dialect.means_absent(&failure.to_string(), seeded) => Ok(None),
+            read => read,
+        };
+        let took = start.elapsed();
+        self.cx.metrics.cloud_call("read", read.is_ok(), took);
+        // Some plugins wait on purpose before they believe that something is gone.
+        if let Some(lane) = self.memory.lane.as_ref().filter(|_| !matches!(read, Ok(None))) {
+            lane.budget.lock().record(read.is_ok(), took, self.memory.usual_read);
+        }
+        if let Ok(Some(_)) = read {
+            self.memory.usual_read = Some(self.memory.usual_read.map_or(took, |usual| (usual * 3 + took) / 4));
+        }
+        read
+    }
+
+    /// The whole pass of a read-only kind.
+    pub async fn query(&mut self, session: &Session, queries: &[Query]) -> Result<Next, Stop> {
+        let mut state = Value::Null;
+        for query in queries {
+            overlay(&mut state, &self.ask(&session.lease, query).await.map_err(|it| self.unobserved(&it))?);
+        }
+        self.dialect.show(&mut self.object, Some(&state), Timestamp::now());
+        self.publish(&state).await?;
+        (self.report.presence, self.report.up_to_date) = (Some(Presence::Exists), true);
+        Ok(self.next_poll())
+    }
+
+    fn unobserved(&self, failure: &Failure) -> Trouble {
+        self.failed(Cause::Observe, "observe failed", failure)
+    }
+}

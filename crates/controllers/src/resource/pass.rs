@@ -1,0 +1,363 @@
+//! One pass over one object: gather, decide, act, report. It holds no policy.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use elevon_managed::{Backoff, Cause, Controls, Dialect, Facts, Presence, Report, Step, Trouble, decide};
+use elevon_model::{ObjectKey, Problem};
+use elevon_plugins::Instance;
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::{Memory, Next, Task, compare::Comparison, connect::Session, holds, lane::Turn, world::Seen};
+use crate::{
+    ApiError,
+    cache::Cached,
+    context::{Context, set_finalizers},
+    events::Event,
+    kinds::{Loaded, ManagedKind},
+    queue::Slot,
+};
+
+/// Enough for a replacement, its create, an update that completes it, and a look at the result.
+const STEPS_IN_A_PASS: usize = 5;
+const LONGEST_MESSAGE: usize = 4000;
+
+pub struct Pass<'a> {
+    pub cx: &'a Arc<Context>,
+    pub key: &'a ObjectKey,
+    pub slot: &'a Slot,
+    pub kind: &'a ManagedKind,
+    pub loaded: &'a Loaded,
+    pub dialect: &'a dyn Dialect,
+    pub memory: &'a mut Memory,
+    pub world: Seen<'a>,
+    pub turn: Option<Turn>,
+    pub began: Instant,
+    /// The object as the API server has it, and as it is to become.
+    stored: Value,
+    pub object: Value,
+    pub deleting: bool,
+    pub report: Report,
+    pub interval: Duration,
+    pub backoff: Backoff,
+    /// Once a step is decided: the digest of the change that waits for a person, or goes ahead with approval, if any.
+    held: Option<Option<String>>,
+    /// Its replacement is approved, and waits for its users.
+    pub making_way: bool,
+}
+
+/// Why a pass ends early.
+pub enum Stop {
+    Trouble(Trouble),
+    Api(ApiError),
+    /// The object has changed under us, or Elevon is stopping.
+    Stale,
+}
+
+impl From<Trouble> for Stop {
+    fn from(trouble: Trouble) -> Self {
+        Self::Trouble(trouble)
+    }
+}
+
+impl From<ApiError> for Stop {
+    fn from(error: ApiError) -> Self {
+        Self::Api(error)
+    }
+}
+
+/// What follows a step.
+pub enum Then {
+    End(Next),
+    /// Decide again, from this answer of the plugin's or else from a new read.
+    Again(Option<Instance>),
+}
+
+/// `None` when the object is gone.
+pub async fn run(task: &mut Task, turn: Turn) -> Option<Next> {
+    let Task { cx, key, slot, memory } = task;
+    let (Some(cached), Some(kind)) = (cx.get(key), cx.kinds.managed(&key.kind)) else {
+        return match tidy(cx, key).await {
+            Ok(()) => None,
+            Err(_) => Some(Next::After(Backoff::default().longest)),
+        };
+    };
+    if memory.uid != cached.uid {
+        *memory = Memory { uid: cached.uid.clone(), lane: memory.lane.take(), ..Memory::default() };
+    }
+    memory.intent = cached.intent;
+    let loaded = match kind.loaded() {
+        Ok(loaded) => loaded,
+        Err(error) => {
+            tracing::error!("{key}: {error}");
+            return Some(Next::After(Backoff::default().longest));
+        }
+    };
+    let stored = cached.value();
+    let mut pass = Pass {
+        dialect: &loaded.dialect,
+        world: Seen::new(cx),
+        turn: Some(turn),
+        began: Instant::now(),
+        object: stored.clone(),
+        deleting: cached.deleting,
+        report: Report::default(),
+        interval: cx.options.poll_interval,
+        backoff: Backoff::default(),
+        held: None,
+        making_way: false,
+        kind: &kind,
+        cx,
+        key,
+        slot,
+        loaded,
+        memory,
+        stored,
+    };
+    let outcome = pass.reconcile().await;
+    Some(pass.finish(outcome).await)
+}
+
+/// A record with state stays: only a finalizer removed by hand leaves one, and its resource may well exist.
+async fn tidy(cx: &Arc<Context>, key: &ObjectKey) -> Result<(), ApiError> {
+    super::order::stop_making_way(cx, key);
+    cx.records.disclaim(key);
+    if cx.records.get(key).is_ok_and(|record| record.is_some_and(|record| record.instance.is_none())) {
+        cx.records.remove(&cx.api, key).await?;
+    }
+    holds::withdraw(cx, key, None).await
+}
+
+impl Pass<'_> {
+    async fn reconcile(&mut self) -> Result<Next, Stop> {
+        if self.deleting && !self.is_finalized() {
+            return Err(Stop::Stale);
+        }
+        let controls = self.dialect.controls(&self.object)?;
+        self.interval = controls.poll_interval.unwrap_or(self.interval);
+        if self.deleting && !controls.permits.delete {
+            return self.release().await;
+        }
+        // Only to spare the cloud a read each time that one of them goes.
+        if let Some(users) = self.users_in_the_way() {
+            return Err(users.into());
+        }
+        let unready = if self.deleting { None } else { self.prepare().await? };
+        let mut session = self.connect().await?;
+        let queries = self.dialect.queries(&session.desired);
+        if !queries.is_empty() {
+            return self.query(&session, &queries).await;
+        }
+        let mut answer = None;
+        for _ in 0..STEPS_IN_A_PASS {
+            match Box::pin(self.step(&mut session, controls, unready.as_ref(), answer.take())).await? {
+                Then::End(next) => return Ok(next),
+                Then::Again(instance) => answer = instance,
+            }
+        }
+        Ok(self.next_poll())
+    }
+
+    async fn step(
+        &mut self,
+        session: &mut Session,
+        controls: Controls,
+        unready: Option<&Trouble>,
+        answer: Option<Instance>,
+    ) -> Result<Then, Stop> {
+        let permits = controls.permits;
+        let sight = self.observe(session, permits, answer).await?;
+        if let Some(targets) = self.targets_to_ask(session, &sight) {
+            // What it lived in may have vanished with it, and must not be thought to exist.
+            return Ok(Then::End(Next::AfterLooksAt(targets)));
+        }
+        let Comparison { cloud, update, doomed_by } = self.compare(session, permits, &sight).await?;
+        let unready = self.too_early(session, unready);
+        let users = self.users_in_the_way();
+        let digest = self.digest(session, &sight, update.as_ref());
+        let recovery = session.desired.recovery.clone();
+        let facts = Facts {
+            now: Timestamp::now(),
+            deleting: self.deleting,
+            permits,
+            cloud,
+            owner: sight.owner.clone(),
+            attempt: sight.attempt,
+            recovery: &recovery,
+            rebuilt: session.record.rebuilt,
+            targets_unready: unready.is_some() && doomed_by.is_none(),
+            in_use: users.is_some(),
+            kind_deleted: self.kind_is_being_deleted(),
+            futile_until: self
+                .memory
+                .futile
+                .as_ref()
+                .filter(|it| update.as_ref().is_some_and(|update| update.stamp == it.update))
+                .map(|it| it.until),
+            approved: holds::is_approved(self.cx, self.key, &digest),
+        };
+        let step = decide(&facts);
+        tracing::debug!("{}: {cloud:?}, so {step:?}", self.key);
+        self.held = Some((facts.approved || matches!(step, Step::Hold(_))).then(|| digest.clone()));
+        if doomed_by.is_none() {
+            self.make_way();
+        }
+
+        let changes = update.as_ref().map(|update| self.shown(&update.changes)).unwrap_or_default();
+        let cause = self.cause(session, &facts, &digest, &changes);
+        match (step, sight.instance, update) {
+            (Step::Create, ..) => self.create(session, sight.attempt, &cause).await,
+            (Step::Update, Some(prior), Some(update)) => self.update(session, prior, update, &cause).await,
+            (Step::Replace, Some(prior), _) => self.replace(session, &prior, &cause).await,
+            (Step::Delete, Some(prior), _) => {
+                self.destroy(session, &prior, &cause).await?;
+                self.release().await.map(Then::End)
+            }
+            (Step::Release, ..) => self.release().await.map(Then::End),
+            (Step::Settle(until), ..) => Ok(Then::End(self.settle(sight.attempt, until))),
+            (Step::Hold(action), ..) => {
+                Err(self.hold(action, digest, changes, doomed_by.as_ref(), &sight.owner).await?.into())
+            }
+            (Step::Refuse(refusal), ..) => Err(self.refusal(&refusal, &changes).into()),
+            (Step::WaitForTargets, ..) => Err(unready.map_or(Stop::Stale, Stop::Trouble)),
+            (Step::WaitForUsers, ..) => Err(users.map_or(Stop::Stale, Stop::Trouble)),
+            _ => Ok(Then::End(self.next_poll())),
+        }
+    }
+
+    /// Jitter only shortens the interval, and leaves time for the repair within it.
+    pub fn next_poll(&self) -> Next {
+        Next::After(self.interval.mul_f64(0.8 + 0.15 * fastrand::f64()))
+    }
+
+    pub fn is_finalized(&self) -> bool {
+        let present = self.stored["metadata"]["finalizers"].as_array().into_iter().flatten();
+        present.into_iter().any(|finalizer| self.dialect.finalizers().iter().any(|ours| finalizer == ours))
+    }
+
+    pub fn set_finalized(&mut self, finalized: bool) {
+        set_finalizers(&mut self.object, self.dialect.finalizers(), finalized);
+    }
+
+    /// Writes the object's metadata and spec, provided that nobody else has.
+    pub async fn save(&mut self) -> Result<(), Stop> {
+        match self.cx.update(&self.kind.endpoint, &self.stored, &self.object).await {
+            Ok(None) => Ok(()),
+            Ok(Some(mut written)) => {
+                self.memory.intent = Cached::new(&self.key.kind, &mut written).intent;
+                let status = self.object["status"].take();
+                self.object = written.clone();
+                (self.object["status"], self.stored) = (status, written);
+                Ok(())
+            }
+            Err(error) if error.is_conflict() || error.is_not_found() => {
+                self.cx.refresh(&self.kind.endpoint, self.key).await?;
+                self.memory.intent = 0;
+                Err(Stop::Stale)
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Writes the status, if it has changed. Returns whether it had.
+    pub async fn tell(&mut self) -> Result<bool, ApiError> {
+        let mut report = self.report.clone();
+        if let Some(Trouble { problem, .. }) = &mut report.trouble {
+            problem.what = self.redacted(&problem.what);
+        }
+        self.dialect.report(&mut self.object, &report, Timestamp::now());
+        let written = self.cx.update_status(&self.kind.endpoint, &self.stored, &self.object["status"]).await?;
+        let Some(mut written) = written else { return Ok(false) };
+        // If someone has edited the object meanwhile, the next save must find that out.
+        if Cached::new(&self.key.kind, &mut written).intent == self.memory.intent {
+            for object in [&mut self.stored, &mut self.object] {
+                object["metadata"]["resourceVersion"] = written["metadata"]["resourceVersion"].clone();
+            }
+        }
+        self.stored["status"] = written["status"].take();
+        Ok(true)
+    }
+
+    pub fn redacted(&self, text: &str) -> String {
+        let mut clean = self.world.redactor.lock().redact(text);
+        clean.truncate(clean.floor_char_boundary(LONGEST_MESSAGE));
+        clean
+    }
+
+    async fn finish(mut self, outcome: Result<Next, Stop>) -> Next {
+        let next = match self.conclude(outcome).await {
+            Ok(next) => next,
+            Err(Stop::Api(error)) if !error.is_not_found() && !error.is_conflict() => {
+                tracing::warn!("{}: {}", self.key, self.redacted(&error.message));
+                self.retry()
+            }
+            Err(Stop::Api(_)) => self.retry(),
+            // Whatever changed the object also wakes it.
+            Err(_) => self.next_poll(),
+        };
+        if !self.making_way {
+            super::order::stop_making_way(self.cx, self.key);
+        }
+        next
+    }
+
+    async fn conclude(&mut self, outcome: Result<Next, Stop>) -> Result<Next, Stop> {
+        self.memory.at_rest = false;
+        let next = match outcome {
+            Ok(_) if self.deleting && !self.is_finalized() => return Err(Stop::Stale),
+            Ok(next) => Some(next),
+            Err(Stop::Trouble(trouble)) => {
+                self.report.trouble = Some(self.deepest(trouble));
+                None
+            }
+            Err(Stop::Api(error)) if matches!(error.code, 400 | 403 | 413 | 422) => {
+                self.object = self.stored.clone();
+                let problem = Problem::new(format!("the API server refused a write: {error}"));
+                self.report.trouble = Some(Cause::Publish.because(problem));
+                None
+            }
+            Err(stop) => return Err(stop),
+        };
+        if self.cx.stopping.is_cancelled() && next.is_none() {
+            // Its trouble may be only that the plugins have been told to stop.
+            return Err(Stop::Stale);
+        }
+        self.save().await?;
+        let changed = self.tell().await?;
+        self.record_usage().await;
+
+        let cause = self.report.trouble.as_ref().map(|trouble| trouble.cause);
+        // An approval must outlast a passing error, or the person would have to give it again.
+        if let Some(held) = &self.held {
+            holds::withdraw(self.cx, self.key, held.as_deref()).await?;
+        }
+        if let Some(trouble) = self.report.trouble.as_ref().filter(|_| changed) {
+            let (reason, message) =
+                (self.dialect.event_reason(trouble.cause), self.redacted(&trouble.problem.to_string()));
+            if matches!(trouble.cause, Cause::NotReady | Cause::InUse | Cause::Paused) {
+                Event::normal(&self.object, reason, &message).send(self.cx).await;
+            } else {
+                tracing::warn!("{}: {message}", self.key);
+                Event::warning(&self.object, reason, &message).send(self.cx).await;
+            }
+        }
+        self.memory.at_rest = cause.is_none() && self.report.presence == Some(Presence::Exists);
+        Ok(match (cause, next) {
+            (Some(Cause::Access | Cause::Observe | Cause::Publish | Cause::Failed(_)), None) => self.retry(),
+            (_, next) => {
+                self.memory.failures *= u32::from(!self.memory.at_rest);
+                next.unwrap_or_else(|| self.next_poll())
+            }
+        })
+    }
+
+    fn retry(&mut self) -> Next {
+        self.memory.failures = self.memory.failures.saturating_add(1);
+        Next::After(
+            self.began.elapsed() + self.backoff.after(self.memory.failures).mul_f64(1.0 + 0.1 * fastrand::f64()),
+        )
+    }
+}

@@ -1,0 +1,111 @@
+//! The objects that a resource keeps beside itself: its connection Secret, its password and its usage.
+
+use std::collections::BTreeMap;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use elevon_managed::{Cause, Trouble, api::SECRET};
+use elevon_model::{ObjectKey, Problem};
+use ring::rand::{SystemRandom, generate};
+use serde_json::Value;
+
+use super::pass::{Pass, Stop};
+use crate::{ApiError, Endpoint, context::controlled_by, kinds::Role};
+
+const PASSWORD_LENGTH: usize = 27;
+
+pub fn password() -> Result<String, Trouble> {
+    let bytes = generate::<[u8; 256]>(&SystemRandom::new())
+        .map_err(|_| Cause::Publish.because(Problem::new("the system gives no random numbers")))?;
+    // Skipping bytes, rather than folding them, keeps every letter equally likely.
+    Ok(bytes.expose().into_iter().filter(u8::is_ascii_alphanumeric).take(PASSWORD_LENGTH).map(char::from).collect())
+}
+
+impl Pass<'_> {
+    /// Completes the object. Returns why a create would still be too early.
+    pub async fn prepare(&mut self) -> Result<Option<Trouble>, Stop> {
+        let prepared = self.dialect.prepare(&mut self.object, &self.world)?;
+        if let Some((secret, key)) = prepared.wants_password {
+            self.write_secret(&secret, "Opaque", &[(key, password()?.into())].into()).await?;
+        }
+        Ok(prepared.unready)
+    }
+
+    pub async fn publish(&mut self, state: &Value) -> Result<(), Stop> {
+        let Some(connection) = self.dialect.connection(&self.object, state) else { return Ok(()) };
+        let secret = &connection.secret;
+        let is_ours = self.cx.get(secret).is_none_or(|old| match &old.controller {
+            Some(controller) => *controller == self.memory.uid,
+            None => old.value()["type"] == connection.secret_type,
+        });
+        let what = match is_ours {
+            true => match self.write_secret(secret, connection.secret_type, &connection.data).await {
+                Ok(()) => return Ok(()),
+                Err(error) => format!("cannot write {secret}: {error}"),
+            },
+            false => format!("{secret} belongs to something else"),
+        };
+        // The resource itself is fine, so its drift is still repaired.
+        self.report.trouble = Some(
+            Cause::Publish
+                .because(Problem::new(what).at(connection.field).fix("Name another Secret, or clear the way")),
+        );
+        Ok(())
+    }
+
+    /// Adds or changes these keys, and leaves the others.
+    async fn write_secret(
+        &self,
+        key: &ObjectKey,
+        secret_type: &str,
+        data: &BTreeMap<String, Vec<u8>>,
+    ) -> Result<(), ApiError> {
+        let old = self.cx.get(key).map(|old| old.value());
+        let mut secret = old.clone().unwrap_or_else(|| {
+            let mut secret = SECRET.named(key.namespace.as_deref(), &key.name);
+            (secret["type"], secret["metadata"]["ownerReferences"]) = (secret_type.into(), controlled_by(&self.object));
+            secret
+        });
+        for (name, value) in data {
+            secret["data"][name] = BASE64_STANDARD.encode(value).into();
+        }
+        match old {
+            Some(old) => self.cx.update(&SECRET.into(), &old, &secret).await.map(drop),
+            None => self.cx.create(&SECRET.into(), &secret).await.map(drop),
+        }
+    }
+
+    fn usage(&self) -> Option<(Endpoint, ObjectKey, Value)> {
+        let usage = self.dialect.usage(&self.object)?;
+        let key = ObjectKey::of(&usage)?;
+        let Role::Usage(kind) = self.cx.kinds.role(&key.kind)? else { return None };
+        Some((kind.endpoint.clone(), key, usage))
+    }
+
+    /// A usage is there for people and their tools. Order does not depend on it, so neither does the pass.
+    pub async fn record_usage(&self) {
+        let Some((at, key, mut usage)) = self.usage().filter(|_| !self.deleting && self.is_finalized()) else { return };
+        let written = match self.cx.get(&key).map(|old| old.value()) {
+            Some(old) => {
+                let mut new = old.clone();
+                elevon_managed::overlay(&mut new, &usage);
+                // The version in which the object happens to be read is no reason to write.
+                new["resourceRef"] = old["resourceRef"].clone();
+                self.cx.update(&at, &old, &new).await.map(drop)
+            }
+            None => {
+                usage["metadata"]["ownerReferences"] = controlled_by(&self.object);
+                self.cx.create(&at, &usage).await.map(drop)
+            }
+        };
+        if let Err(error) = written {
+            tracing::debug!("{}: cannot record its usage: {error}", self.key);
+        }
+    }
+
+    pub async fn drop_usage(&self) -> Result<(), ApiError> {
+        match self.usage() {
+            Some((at, key, _)) if self.cx.get(&key).is_some() => self.cx.api.delete(&at, &key).await,
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! What a dialect may see, from the cache. It notes every secret that it hands out.
+
+use std::{collections::BTreeMap, io::Read};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use elevon_managed::{Redactor, Selection, World};
+use elevon_model::ObjectKey;
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use crate::context::Context;
+
+/// Credentials are a few kilobytes. The limit is for a path that leads to a device.
+const LARGEST_FILE: u64 = 1 << 20;
+
+pub struct Seen<'a> {
+    cx: &'a Context,
+    pub redactor: Mutex<Redactor>,
+}
+
+impl<'a> Seen<'a> {
+    pub fn new(cx: &'a Context) -> Self {
+        Self { cx, redactor: Mutex::default() }
+    }
+
+    pub fn hide(&self, secrets: impl IntoIterator<Item = impl AsRef<str>>) {
+        let mut redactor = self.redactor.lock();
+        secrets.into_iter().for_each(|secret| redactor.add(secret.as_ref()));
+    }
+}
+
+pub fn secret_data(secret: &Value) -> BTreeMap<String, Vec<u8>> {
+    let entries = secret["data"].as_object().into_iter().flatten();
+    entries.filter_map(|(key, value)| Some((key.clone(), BASE64_STANDARD.decode(value.as_str()?).ok()?))).collect()
+}
+
+impl World for Seen<'_> {
+    fn object(&self, key: &ObjectKey) -> Option<Value> {
+        self.cx.get(key).map(|cached| cached.value())
+    }
+
+    fn select(&self, selection: &Selection) -> Vec<ObjectKey> {
+        self.cx.cache.read().select(selection).filter(|it| !it.deleting).map(|it| it.key.clone()).collect()
+    }
+
+    fn secret(&self, secret: &ObjectKey, key: Option<&str>) -> Option<BTreeMap<String, Vec<u8>>> {
+        let data = secret_data(&self.object(secret)?);
+        let wanted = data.iter().filter(|(name, _)| key.is_none_or(|key| key == *name));
+        self.hide(wanted.map(|(_, bytes)| String::from_utf8_lossy(bytes)));
+        Some(data)
+    }
+
+    fn trusts(&self, namespace: &str) -> bool {
+        self.cx.options.trusted_namespaces.iter().any(|trusted| trusted == namespace || trusted == "*")
+    }
+
+    fn host_file(&self, path: &str) -> Result<String, String> {
+        let mut text = String::new();
+        let read = std::fs::File::open(path).and_then(|file| file.take(LARGEST_FILE).read_to_string(&mut text));
+        self.hide([&text]);
+        read.map(|_| text).map_err(|error| error.to_string())
+    }
+
+    fn host_variable(&self, name: &str) -> Option<String> {
+        std::env::var(name).ok().inspect(|value| self.hide([value]))
+    }
+}

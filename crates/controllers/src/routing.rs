@@ -1,0 +1,164 @@
+//! Whom a change wakes, and which controller then runs.
+
+use std::{sync::Arc, time::Duration};
+
+use elevon_managed::{
+    Backoff, Dialect, Link,
+    api::{APPROVAL, CRD, DEFINITION, HELD_CHANGE, NAMESPACE, POLICY, PROVIDER, PROVIDER_REVISION, SECRET},
+};
+use elevon_model::{GroupKind, ObjectKey};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::{
+    ApiError,
+    cache::{Cache, Change},
+    configs,
+    context::Context,
+    kinds::Role,
+    packages,
+    queue::{Slot, Wake},
+    resource,
+};
+
+const RETRY: Backoff = Backoff { first: Duration::from_millis(50), longest: Duration::from_secs(60) };
+
+pub fn links(cx: &Context, kind: &GroupKind, object: &Value) -> Vec<Link> {
+    match cx.kinds.role(kind) {
+        Some(Role::Managed(kind)) => kind.loaded().map(|loaded| loaded.dialect.links(object)).unwrap_or_default(),
+        Some(Role::Config(config)) => config.secrets(object).into_iter().map(Link::Needs).collect(),
+        None if HELD_CHANGE.is(kind) => {
+            ObjectKey::deserialize(&object["spec"]["object"]).into_iter().map(Link::Reads).collect()
+        }
+        Some(Role::Usage(_)) | None => Vec::new(),
+    }
+}
+
+pub fn changed(cx: &Arc<Context>, key: &ObjectKey, change: &Change) {
+    if CRD.is(&key.kind) && change.new.is_none() {
+        cx.kinds.defined_by(&key.name).inspect(|kind| cx.watches.stop(kind));
+    }
+    let woken = concerned(cx, &cx.cache.read(), key, change);
+    woken.iter().for_each(|(key, why)| wake(cx, key, *why));
+}
+
+fn concerned(cx: &Context, cache: &Cache, key: &ObjectKey, change: &Change) -> Vec<(ObjectKey, Wake)> {
+    let Change { old, new, old_links } = change;
+    let differs = |part: fn(&crate::cache::Cached) -> u64| old.as_deref().map(part) != new.as_deref().map(part);
+    let (index, kind, gone) = (&cache.index, &key.kind, new.is_none());
+    let is_config = |key: &ObjectKey| matches!(cx.kinds.role(&key.kind), Some(Role::Config(_)));
+    let mut woken = Vec::new();
+    let mut wake = |keys: &mut dyn Iterator<Item = &ObjectKey>, why| woken.extend(keys.map(|key| (key.clone(), why)));
+    let all = |kind: elevon_managed::api::FixedKind| cache.all(&kind.group_kind()).map(|it| &it.key);
+
+    // Of all the Secrets, only those that hold credentials have a controller.
+    if differs(|it| it.intent) && (!SECRET.is(kind) || configs::guards(cache, key)) {
+        wake(&mut [key].into_iter(), Wake::Edited);
+    }
+    if differs(|it| it.outward) {
+        let why = if is_config(key) { Wake::Background } else { Wake::Now };
+        wake(&mut index.sources(key), why);
+        wake(&mut index.seekers(kind, |selection| new.as_ref().is_some_and(|new| new.fits(selection))), Wake::Now);
+        wake(
+            &mut index.sources(key).filter(|it| is_config(it)).flat_map(|config| index.users(config)),
+            Wake::Background,
+        );
+    }
+    // Whatever it needs may be waiting for it to go, or counting its users.
+    if differs(|it| it.finalizers.len() as u64 * 2 + u64::from(it.deleting)) || old_links != index.links_of(key) {
+        let needed = old_links.iter().chain(index.links_of(key)).filter_map(Link::needed);
+        let waits = |it: &&ObjectKey| {
+            SECRET.is(&it.kind)
+                || is_config(it)
+                || cx.resources.is_replacing(it)
+                || cache.get(it).is_some_and(|it| it.deleting)
+        };
+        wake(&mut needed.filter(waits), Wake::Now);
+    }
+
+    let definition = DEFINITION.group_kind().object(None, &key.name);
+    if CRD.is(kind) && gone {
+        wake(&mut [&definition].into_iter(), Wake::Now);
+    } else if DEFINITION.is(kind) && differs(|it| it.intent) {
+        wake(&mut all(POLICY), Wake::Now);
+    } else if APPROVAL.is(kind) && !gone {
+        let holds = all(HELD_CHANGE).filter(|hold| hold.name == key.name);
+        wake(&mut holds.flat_map(|hold| index.links_of(hold)).filter_map(Link::target), Wake::Now);
+    } else if HELD_CHANGE.is(kind) {
+        let held = old_links.iter().chain(index.links_of(key)).filter_map(Link::target);
+        wake(&mut held.filter(|object| gone || cache.get(object).is_none()), Wake::Background);
+    } else if NAMESPACE.is(kind) && new.as_ref().is_some_and(|it| it.deleting) {
+        wake(
+            &mut all(SECRET).filter(|it| it.namespace.as_ref() == Some(&key.name) && configs::guards(cache, it)),
+            Wake::Now,
+        );
+    }
+    // What is gone may be something that a Provider puts back, or was being kept for.
+    if gone && (DEFINITION.is(kind) || PROVIDER_REVISION.is(kind) || PROVIDER.is(kind) || CRD.is(kind)) {
+        wake(&mut all(PROVIDER), Wake::Now);
+    } else if gone && cx.kinds.role(kind).is_some() {
+        wake(&mut all(PROVIDER).filter(|it| cache.get(it).is_some_and(|it| it.deleting)), Wake::Now);
+    }
+    woken
+}
+
+pub fn wake(cx: &Arc<Context>, key: &ObjectKey, why: Wake) {
+    let role = cx.kinds.role(&key.kind);
+    let is_ours = [PROVIDER, DEFINITION, POLICY, SECRET].iter().any(|kind| kind.is(&key.kind));
+    if !(is_ours || matches!(role, Some(Role::Managed(_) | Role::Config(_)))) {
+        return;
+    }
+    let Some(slot) = cx.queue.wake(key, why) else { return };
+    let (cx, key) = (cx.clone(), key.clone());
+    match role {
+        Some(Role::Managed(_)) => tokio::spawn(resource::work(cx, key, slot)),
+        _ => tokio::spawn(async move { cx.stopping.run_until_cancelled(work(&cx, &key, &slot)).await.unwrap_or(()) }),
+    };
+}
+
+/// How a pass of a controller that remembers nothing ends.
+pub enum Done {
+    Settled,
+    /// Look again after this long, or when woken.
+    Later(Duration),
+    /// Take no wake-up for this long, so that thousands of them make one pass.
+    Pause(Duration),
+}
+
+async fn work(cx: &Arc<Context>, key: &ObjectKey, slot: &Slot) {
+    cx.started.cancelled().await;
+    let mut failures = 0;
+    loop {
+        slot.take();
+        let done = Box::pin(pass(cx, key)).await;
+        failures = if done.is_ok() { 0 } else { failures + 1 };
+        let done = done.unwrap_or_else(|error| {
+            if failures > 2 {
+                tracing::warn!("{key}: {error}");
+            }
+            Done::Later(RETRY.after(failures))
+        });
+        match done {
+            Done::Later(delay) => {
+                let _ = tokio::time::timeout(delay, slot.woken()).await;
+                continue;
+            }
+            Done::Pause(pause) => tokio::time::sleep(pause).await,
+            Done::Settled => {}
+        }
+        if cx.queue.retire(key) {
+            return;
+        }
+    }
+}
+
+async fn pass(cx: &Arc<Context>, key: &ObjectKey) -> Result<Done, ApiError> {
+    let Some(object) = cx.get(key) else { return Ok(Done::Settled) };
+    match cx.kinds.role(&key.kind) {
+        Some(Role::Config(kind)) => configs::config(cx, &kind, &object).await,
+        _ if PROVIDER.is(&key.kind) => packages::provider(cx, &object).await,
+        _ if DEFINITION.is(&key.kind) => packages::definition(cx, &key.name).await.map(|()| Done::Settled),
+        _ if POLICY.is(&key.kind) => packages::policy(cx, &object).await,
+        _ => configs::secret(cx, &object).await,
+    }
+}

@@ -1,0 +1,142 @@
+//! One list-then-watch loop per kind.
+//!
+//! kube's own watcher keeps a buffer and a parsed state for each kind; with thousands of idle kinds, those would be most
+//! of our memory.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use elevon_managed::Backoff;
+use elevon_model::GroupKind;
+use http_body_util::BodyExt;
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::{sync::watch, task::AbortHandle, time::timeout};
+
+use crate::{ApiError, Endpoint, cache::revision, context::Context};
+
+/// A new kind is served within moments, so the first retries are quick.
+const RETRY: Backoff = Backoff { first: Duration::from_millis(20), longest: Duration::from_secs(10) };
+const FAILURES_WORTH_TELLING: u32 = 8;
+
+#[derive(Default)]
+pub struct Watches {
+    running: Mutex<HashMap<GroupKind, AbortHandle>>,
+    /// The kinds whose objects are not all known yet.
+    unlisted: watch::Sender<HashSet<GroupKind>>,
+}
+
+impl Watches {
+    /// Skips the kinds that are watched already. All count as unlisted before the first object of any arrives.
+    pub fn start(&self, cx: &Arc<Context>, endpoints: &[&Endpoint]) {
+        let mut running = self.running.lock();
+        let new: Vec<_> = endpoints.iter().filter(|at| !running.contains_key(&at.kind)).collect();
+        self.unlisted.send_if_modified(|unlisted| {
+            unlisted.extend(new.iter().map(|at| at.kind.clone()));
+            false
+        });
+        for at in new {
+            let (cx, at, kind) = (cx.clone(), Endpoint::clone(at), at.kind.clone());
+            let task = tokio::spawn(async move { cx.stopping.run_until_cancelled(follow(&cx, &at)).await });
+            running.insert(kind, task.abort_handle());
+        }
+    }
+
+    pub fn stop(&self, kind: &GroupKind) {
+        self.running.lock().remove(kind).inspect(|task| task.abort());
+        self.mark_listed(kind);
+    }
+
+    pub async fn listed(&self, kind: &GroupKind) {
+        let _ = self.unlisted.subscribe().wait_for(|unlisted| !unlisted.contains(kind)).await;
+    }
+
+    /// One of the kinds that are yet to be listed, among those that `matter`.
+    pub fn unlisted(&self, matter: impl Fn(&GroupKind) -> bool) -> Option<GroupKind> {
+        self.unlisted.borrow().iter().find(|kind| matter(kind)).cloned()
+    }
+
+    fn mark_listed(&self, kind: &GroupKind) {
+        self.unlisted.send_if_modified(|unlisted| unlisted.remove(kind));
+    }
+}
+
+async fn follow(cx: &Arc<Context>, at: &Endpoint) {
+    let (mut position, mut failures) = (None, 0);
+    loop {
+        let step = match &mut position {
+            // Boxed, so that an idle watch does not pay for the size of a list.
+            None => Box::pin(list(cx, at)).await.map(|listed| position = Some(listed)),
+            Some(position) => watch(cx, at, position).await,
+        };
+        let Err(error) = step else {
+            failures = 0;
+            continue;
+        };
+        failures += 1;
+        if failures == FAILURES_WORTH_TELLING {
+            tracing::warn!("cannot watch {}: {error}", at.kind);
+        }
+        // Only a broken connection leaves the position good.
+        position = position.filter(|_| error.code == 0);
+        tokio::time::sleep(RETRY.after(failures)).await;
+    }
+}
+
+async fn list(cx: &Arc<Context>, at: &Endpoint) -> Result<String, ApiError> {
+    let mut present = HashSet::new();
+    let position = cx.api.list(at, None, |object| present.extend([cx.observe(at, object)])).await?;
+    let gone: Vec<_> =
+        cx.cache.read().all(&at.kind).map(|it| it.key.clone()).filter(|key| !present.contains(key)).collect();
+    gone.iter().for_each(|key| cx.forget(key, revision(&position)));
+    cx.cache.write().set_watched(&at.kind, revision(&position));
+    cx.watches.mark_listed(&at.kind);
+    Ok(position)
+}
+
+async fn watch(cx: &Arc<Context>, at: &Endpoint, position: &mut String) -> Result<(), ApiError> {
+    let seconds = fastrand::u64(240..290);
+    let mut body = match Box::pin(cx.api.watch(at, position, seconds)).await? {
+        answer if answer.status().is_success() => answer.into_body(),
+        answer => return Err(ApiError { code: answer.status().as_u16(), message: answer.status().to_string() }),
+    };
+    let mut pending = Vec::new();
+    // The server ends the watch first. If it does not, the connection has died silently.
+    while let Some(frame) =
+        timeout(Duration::from_secs(seconds + 5), body.frame()).await.map_err(ApiError::unanswered)?
+    {
+        let Ok(data) = frame?.into_data() else { continue };
+        for piece in data.split_inclusive(|byte| *byte == b'\n') {
+            pending.extend_from_slice(piece);
+            if piece.ends_with(b"\n") {
+                let event = serde_json::from_slice(&std::mem::take(&mut pending)).map_err(ApiError::unanswered)?;
+                *position = apply(cx, at, event)?;
+            }
+        }
+    }
+    // A server that is shutting down ends each watch at once.
+    tokio::time::sleep(RETRY.first).await;
+    Ok(())
+}
+
+fn apply(cx: &Arc<Context>, at: &Endpoint, mut event: Value) -> Result<String, ApiError> {
+    let object = event["object"].take();
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let (metadata, position) = (&object["metadata"], text(&object["metadata"]["resourceVersion"]));
+    if event["type"] == "ERROR" {
+        return Err(ApiError { code: 410, message: text(&object["message"]) });
+    }
+    // First, so that the late answer to one of our own writes cannot bring back what this event removes.
+    cx.cache.write().set_watched(&at.kind, revision(&position));
+    match event["type"].as_str() {
+        Some("DELETED") => {
+            cx.forget(&at.kind.object(metadata["namespace"].as_str(), &text(&metadata["name"])), revision(&position))
+        }
+        Some("ADDED" | "MODIFIED") => drop(cx.observe(at, object)),
+        _ => {}
+    }
+    Ok(position)
+}
