@@ -54,9 +54,22 @@ pub struct Place {
     path: FieldPath,
 }
 
+impl Place {
+    pub(crate) fn into_path(self) -> FieldPath {
+        self.path
+    }
+}
+
 impl From<&str> for Place {
     fn from(text: &str) -> Self {
-        Self { text: text.into(), path: FieldPath::dotted(text) }
+        let segment = |part: &str| match part.strip_suffix(']') {
+            Some(key) => key.parse().map_or_else(|_| Segment::Field(key.into()), Segment::Index),
+            None => Segment::Field(part.into()),
+        };
+        Self {
+            text: text.into(),
+            path: FieldPath(text.split(['.', '[']).filter(|part| !part.is_empty()).map(segment).collect()),
+        }
     }
 }
 

@@ -6,7 +6,7 @@ mod structure;
 
 use serde_json::Value;
 
-use crate::{FieldError, Schema, error::At, prune::Keep, rules::evaluate, validate};
+use crate::{FieldError, Place, Schema, error::At, prune::Keep, rules::evaluate, validate};
 
 /// Every error in an `openAPIV3Schema`, which stands at `field` of its definition: it must be structural, its defaults
 /// valid, and its rules well typed and affordable.
@@ -25,6 +25,8 @@ pub fn check_schema(source: &Value, field: &str) -> Vec<FieldError> {
     if errors.is_empty() {
         errors = rules::check(&schema, at);
     }
+    let base = Place::from(field).into_path();
+    errors.iter_mut().for_each(|error| drop(error.path.0.splice(..1, base.0.iter().cloned())));
     errors
 }
 
