@@ -20,8 +20,9 @@ impl Moto {
         let nowhere = format!("http://127.0.0.1:{}", free_port());
         let mut process = Process::spawn(
             Command::new(programs::python())
-                .args(["-m", "moto.server", "--host", "127.0.0.1", "--port", &port.to_string()])
+                .args(["-c", include_str!("moto.py")])
                 .env_clear()
+                .env("MOTO_PORT", port.to_string())
                 .envs(["HTTP_PROXY", "HTTPS_PROXY", "DOCKER_HOST"].map(|name| (name, &nowhere)))
                 .env("AWS_EC2_METADATA_DISABLED", "true")
                 .envs(settings.iter().copied()),
