@@ -114,7 +114,7 @@ impl ConfigKind {
     pub fn crd(&self, provider: &Block) -> Value {
         let (about, fields, columns) = if self.is_usage() {
             let config = match self.scope {
-                Scope::Legacy => object([("name!", string()), ("policy", strings(&["resolution", "resolve"]))]),
+                Scope::Legacy => super::crd::reference(Scope::Legacy),
                 Scope::Namespaced => strings(&["kind!", "name!"]),
             };
             let resource = strings(&["apiVersion!", "kind!", "name!", "uid"]);

@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// Asks the embedded server to accept an object for a list of one, and the reverse.
-const LOOSE_SINGLETONS: &str = "elevon.dev/loose-singletons";
+pub const LOOSE_SINGLETONS: &str = "elevon.dev/loose-singletons";
 const CEL_KEYWORDS: [&str; 21] = [
     "true",
     "false",
@@ -260,7 +260,7 @@ fn pointer(fields: Vec<(&str, Value)>, scope: Scope) -> Value {
     object(fields.into_iter().chain([("policy", policy)]).chain(namespace))
 }
 
-fn reference(scope: Scope) -> Value {
+pub(super) fn reference(scope: Scope) -> Value {
     pointer(vec![("name!", string())], scope)
 }
 

@@ -121,6 +121,7 @@ impl Managed {
 
     fn parameters(&self, manifest: &Value, secrets: Option<Secrets<'_>>) -> Result<Value, Trouble> {
         let row = &self.kind.row;
+        let manifest = &if self.kind.is_tofu() { manifest.clone() } else { super::hcl::evaluated(manifest) };
         let mut config = values::for_plugin(self.fields(), manifest, &FieldPath::dotted("spec.forProvider"), secrets)?;
         for field in self.fields() {
             if let Some((path, value)) = field.facts.send_as.as_deref().zip(manifest.get(&field.key)) {

@@ -12,6 +12,7 @@ mod convert;
 mod crd;
 mod facts;
 mod family;
+mod hcl;
 mod kind;
 mod managed;
 mod naming;
@@ -25,6 +26,7 @@ mod tolerance;
 mod values;
 
 pub use configs::{CONFIG_FINALIZER, ConfigKind};
+pub use crd::LOOSE_SINGLETONS;
 pub use family::{Cloud, Family, Package, PluginPin};
 pub use kind::{Kind, PluginType, Scope};
 pub use managed::Managed;
