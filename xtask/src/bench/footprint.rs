@@ -1,8 +1,10 @@
 //! Start time and memory.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use elevon_managed::upbound::Cloud;
 use elevon_testkit::{Cluster, ClusterOptions, Moto, Process, free_port, programs};
 use serde_json::json;
 use tokio::time::sleep;
@@ -66,6 +68,23 @@ pub async fn ec2_kinds(bench: &Bench) -> Result<Vec<Row>> {
     install(&Api::connect(cluster.kubeconfig()).await?).await?;
     let peer = format!("kube-apiserver with etcd, holding the same definitions: {}", memory_of(&cluster)?);
     Ok(vec![Row::new(format!("Memory, {kinds} EC2 kinds active"), ours).peer(peer).target("≤ 50 MiB")])
+}
+
+pub async fn all_kinds(bench: &Bench) -> Result<Vec<Row>> {
+    let server = bench.serve().await?;
+    let packages: BTreeSet<_> = Cloud::ALL.into_iter().flat_map(Cloud::kinds).map(|kind| kind.package()).collect();
+    // The families come by themselves.
+    let providers: Vec<_> =
+        packages.iter().filter(|package| !package.contains("family")).map(|package| provider(package)).collect();
+    let start = Instant::now();
+    server.api.bring_about(&providers, "Healthy").await?;
+    let took = start.elapsed();
+    let kinds = server.api.settled_kinds().await?;
+    sleep(REST).await;
+    Ok(vec![
+        Row::new(format!("Memory, {kinds} kinds of three clouds active"), server.memory()?).target("≤ 120 MiB"),
+        Row::new(format!("Their {} Providers, applied to Healthy", providers.len()), time(took)),
+    ])
 }
 
 pub async fn polling(bench: &Bench) -> Result<Vec<Row>> {

@@ -30,6 +30,8 @@ enum Benchmark {
     Start,
     /// Memory with all EC2 kinds active, beside kube-apiserver with the same definitions
     Ec2Kinds,
+    /// Memory with every kind of three clouds active
+    AllKinds,
     /// Memory and CPU while 100 VPCs are polled
     Polling,
     /// From applying a Provider until it is healthy
@@ -79,6 +81,7 @@ pub async fn run(args: Args) -> Result<()> {
         let rows = match name {
             Benchmark::Start => footprint::start(&bench).await,
             Benchmark::Ec2Kinds => footprint::ec2_kinds(&bench).await,
+            Benchmark::AllKinds => footprint::all_kinds(&bench).await,
             Benchmark::Polling => footprint::polling(&bench).await,
             Benchmark::Provider => reaction::provider(&bench).await,
             Benchmark::Dependents => reaction::dependents(&bench).await,
