@@ -1,0 +1,134 @@
+//! `elevon serve`: the controllers, on the embedded API server or on a cluster's.
+
+mod cluster;
+mod standalone;
+mod webhook;
+
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
+
+use anyhow::{Result, anyhow};
+use axum::{Router, routing::get};
+use clap::builder::BoolishValueParser;
+use elevon_sources::Url;
+use tokio::net::TcpListener;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::{filter::Targets, prelude::*};
+
+pub use self::standalone::Standalone;
+use crate::{
+    flags::{ControlFlags, PluginFlags, duration, user_dir},
+    signals,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where objects, state and keys are kept [default: $XDG_DATA_HOME/elevon]
+    #[arg(long, env = "ELEVON_DATA_DIR", value_name = "DIR", conflicts_with = "cluster")]
+    data_dir: Option<PathBuf>,
+
+    /// Where the API is served
+    #[arg(
+        long,
+        env = "ELEVON_LISTEN",
+        value_name = "ADDR",
+        default_value = "127.0.0.1:7443",
+        conflicts_with = "cluster"
+    )]
+    listen: String,
+
+    /// Keep the objects in a Kubernetes cluster instead
+    #[arg(long, env = "ELEVON_CLUSTER", value_parser = BoolishValueParser::new())]
+    cluster: bool,
+
+    /// The cluster's kubeconfig [default: $KUBECONFIG, ~/.kube/config, or the pod's account]
+    #[arg(long, env = "ELEVON_KUBECONFIG", value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+
+    /// Where the cluster reaches Elevon for webhooks, when Elevon runs outside it. Elevon listens there
+    #[arg(long, env = "ELEVON_WEBHOOK_URL", value_name = "URL", requires = "cluster")]
+    webhook_url: Option<Url>,
+
+    /// Where to serve /metrics and /healthz, over plain HTTP
+    #[arg(long, env = "ELEVON_METRICS_LISTEN", value_name = "ADDR")]
+    metrics_listen: Option<String>,
+
+    /// error, warn, info or debug
+    #[arg(long, env = "ELEVON_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    log_level: LevelFilter,
+
+    /// How long cloud writes may go on after Ctrl-C or SIGTERM before they are interrupted
+    #[arg(long, env = "ELEVON_DRAIN_TIMEOUT", value_name = "DURATION", default_value = "20s", value_parser = duration)]
+    drain_timeout: Duration,
+
+    #[command(flatten)]
+    plugins: PluginFlags,
+
+    #[command(flatten)]
+    control: ControlFlags,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    log_to_stderr(args.log_level);
+    let stop = signals::stop()?;
+    let metrics = match &args.metrics_listen {
+        Some(address) => Some(bind(address, "--metrics-listen").await?),
+        None => None,
+    };
+    let start = async {
+        if args.cluster {
+            return anyhow::Ok((cluster::start(&args).await?, None));
+        }
+        let data_dir = args.data_dir.clone().map_or_else(|| user_dir("XDG_DATA_HOME", ".local/share"), Ok)?;
+        let server = |hooks| Ok(elevon_apiserver::Options::new(data_dir, hooks));
+        let standalone = Standalone::start(server, &args.listen, &args.plugins, &args.control).await?;
+        tracing::info!("serving. To use it: export KUBECONFIG={}", standalone.kubeconfig().display());
+        Ok((standalone.controllers.clone(), Some(standalone)))
+    };
+    tokio::pin!(stop);
+    let (controllers, standalone) = tokio::select! {
+        started = start => started?,
+        () = &mut stop => return Ok(()),
+    };
+    if let Some(listener) = metrics {
+        let controllers = controllers.clone();
+        let routes =
+            Router::new().route("/healthz", get("ok")).route("/metrics", get(async move || controllers.metrics()));
+        tokio::spawn(axum::serve(listener, routes).into_future());
+    }
+    stop.await;
+
+    let (again, writes) = (signals::stop()?, controllers.writes_under_way());
+    if writes > 0 {
+        tracing::info!(
+            "waiting up to {:?} for {writes} cloud writes. Press Ctrl-C again to interrupt them",
+            args.drain_timeout
+        );
+    }
+    controllers.stop(async { tokio::time::timeout(args.drain_timeout, again).await.unwrap_or(()) }).await;
+    if let Some(standalone) = standalone {
+        standalone.close().await;
+    }
+    Ok(())
+}
+
+/// Libraries stay silent at any level: what they trace includes request bodies, and so Secrets.
+fn log_to_stderr(level: LevelFilter) {
+    let targets = Targets::new().with_target("elevon", level);
+    let is_terminal = std::io::IsTerminal::is_terminal(&std::io::stderr());
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).with_ansi(is_terminal);
+    tracing_subscriber::registry().with(lines).with(targets).init();
+}
+
+async fn bind(address: &str, flag: &str) -> Result<TcpListener> {
+    // `:8080` is how Go programs, and so people's habits, say "every interface".
+    let everywhere = address
+        .strip_prefix(':')
+        .and_then(|port| port.parse().ok())
+        .map(|port| SocketAddr::from(([0; 4], port)).to_string());
+    TcpListener::bind(everywhere.as_deref().unwrap_or(address)).await.map_err(|error| match error.kind() {
+        std::io::ErrorKind::AddrInUse => {
+            anyhow!("{address} is in use. Stop what listens there, or give {flag} another port")
+        }
+        _ => anyhow!("cannot listen on {address}: {error}. Give {flag} an address of this machine, as HOST:PORT"),
+    })
+}

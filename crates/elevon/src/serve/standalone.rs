@@ -1,0 +1,76 @@
+//! The embedded API server with the controllers beside it.
+
+use std::{
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+};
+
+use anyhow::Result;
+use elevon_apiserver::{Admission, Hooks, Options, Server};
+use elevon_controllers::Controllers;
+use elevon_model::SYSTEM_NAMESPACE;
+use futures::future::{BoxFuture, pending};
+use serde_json::{Value, json};
+
+use crate::flags::{ControlFlags, PluginFlags};
+
+pub struct Standalone {
+    server: Server,
+    pub controllers: Controllers,
+}
+
+impl Standalone {
+    /// Returns once the kubeconfig is written and Providers can be applied.
+    pub async fn start(
+        options: impl FnOnce(Arc<dyn Hooks>) -> Result<Options>,
+        listen: &str,
+        plugins: &PluginFlags,
+        control: &ControlFlags,
+    ) -> Result<Self> {
+        let hooks = Arc::new(LateHooks::default());
+        // The folder before the port: a second `serve` usually repeats both, and the folder is the real mistake.
+        let server = Server::open(options(hooks.clone())?).await?;
+        let listener = super::bind(listen, "--listen").await?;
+        let in_process = json!({"service": {"namespace": SYSTEM_NAMESPACE, "name": "elevon", "path": "/convert"}});
+        let client = kube::Client::new(server.local_service(), "default");
+        let controllers = Controllers::new(client, control.options(plugins, in_process)?);
+        hooks.0.get_or_init(|| controllers.clone());
+        controllers.start().await?;
+        tokio::spawn(server.serve(listener, pending())?);
+        Ok(Self { server, controllers })
+    }
+
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.server.kubeconfig_path()
+    }
+
+    /// After [`Controllers::stop`], which still needs the server to store what the last writes have made.
+    pub async fn close(self) {
+        self.server.close().await;
+    }
+}
+
+/// The server needs its hooks before the controllers can have their client.
+#[derive(Default)]
+struct LateHooks(OnceLock<Controllers>);
+
+impl LateHooks {
+    fn controllers(&self) -> Result<&Controllers, String> {
+        self.0.get().ok_or_else(|| "Elevon is still starting".into())
+    }
+}
+
+impl Hooks for LateHooks {
+    fn convert<'a>(&'a self, objects: Vec<Value>, api_version: &'a str) -> BoxFuture<'a, Result<Vec<Value>, String>> {
+        Box::pin(async move { self.controllers()?.convert(objects, api_version).await })
+    }
+
+    fn admit<'a>(&'a self, request: Admission<'a>) -> BoxFuture<'a, Result<Vec<String>, String>> {
+        Box::pin(async move {
+            match request.object {
+                Some(object) => self.controllers()?.admit(object, request.old_object),
+                None => Ok(Vec::new()),
+            }
+        })
+    }
+}

@@ -1,0 +1,5 @@
+//! The one end-to-end suite: the real binary, real kubectl and real plugins, against stand-ins on loopback.
+#![expect(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
+
+mod harness;
+mod tenant;
