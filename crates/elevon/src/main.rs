@@ -1,25 +1,50 @@
 //! The command line. Each command is a module.
 
+mod apply;
+mod client;
+mod completions;
+mod demo;
 mod flags;
+mod input;
+mod rollout;
+mod sandbox;
 mod serve;
 mod signals;
+mod terminal;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{CommandFactory, Parser};
+
+use crate::rollout::Goal;
 
 /// A cloud control plane in one binary: Crossplane's manifests and kubectl commands, without the cluster.
 #[derive(Parser)]
 #[command(name = "elevon", version)]
 enum Command {
+    /// Watch Elevon create an Azure tenant in a stand-in for Azure. Needs no account
+    Demo(demo::Args),
     /// Run the control plane, standalone or on a Kubernetes cluster
     Serve(Box<serve::Args>),
+    /// Apply manifests in an order that works, and wait until they are ready
+    Apply(apply::Args),
+    /// Delete the objects of manifests, and wait until they and their cloud resources are gone
+    Delete(apply::Args),
+    /// Run the stand-in for Azure alone
+    Sandbox(sandbox::Args),
+    /// Print a completion script for a shell
+    Completions(completions::Args),
 }
 
 async fn run(command: Command) -> Result<()> {
     match command {
+        Command::Demo(args) => demo::run(args).await,
         Command::Serve(args) => serve::run(*args).await,
+        Command::Apply(args) => apply::run(args, Goal::Ready).await,
+        Command::Delete(args) => apply::run(args, Goal::Gone).await,
+        Command::Sandbox(args) => sandbox::run(args).await,
+        Command::Completions(args) => completions::run(args, Command::command()),
     }
 }
 

@@ -1,5 +1,6 @@
 //! The one end-to-end suite: the real binary, real kubectl and real plugins, against stand-ins on loopback.
 #![expect(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
+mod commands;
 mod harness;
 mod tenant;

@@ -1,0 +1,60 @@
+//! How client commands reach a server: as kubectl does.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Client, Config};
+
+const FIX: &str = "Pass --kubeconfig DIR/kubeconfig, which `elevon serve --data-dir DIR` writes, or set KUBECONFIG";
+
+#[derive(Default, clap::Args)]
+pub struct ClientFlags {
+    /// The kubeconfig to use [default: $KUBECONFIG, or ~/.kube/config]
+    #[arg(long, env = "ELEVON_KUBECONFIG", value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+
+    /// The kubeconfig's context to use
+    #[arg(long, env = "ELEVON_CONTEXT", value_name = "NAME")]
+    pub context: Option<String>,
+
+    /// The namespace of objects that name none [default: the context's]
+    #[arg(short, long, env = "ELEVON_NAMESPACE", value_name = "NAME")]
+    pub namespace: Option<String>,
+}
+
+impl ClientFlags {
+    /// A client whose server has answered. Its default namespace follows `-n`.
+    pub async fn connect(&self) -> Result<Client> {
+        let mut config =
+            self.config().await.map_err(|error| anyhow!("cannot load a kubeconfig: {}. {FIX}", error.root_cause()))?;
+        config.default_namespace = self.namespace.clone().unwrap_or(config.default_namespace);
+        let server = config.cluster_url.clone();
+        let client = Client::try_from(config).context("cannot use the kubeconfig")?;
+        match client.list_core_api_versions().await {
+            Ok(_) => Ok(client),
+            Err(kube::Error::Api(status)) => Err(anyhow!("{server} refuses the kubeconfig: {}. {FIX}", status.message)),
+            Err(error) => Err(anyhow!("cannot reach {server}: {}. Is `elevon serve` running?", explain(error))),
+        }
+    }
+
+    async fn config(&self) -> Result<Config> {
+        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        Ok(match &self.kubeconfig {
+            Some(path) => {
+                let file = Kubeconfig::read_from(path).map_err(|error| anyhow!("{error}"))?;
+                Config::from_custom_kubeconfig(file, &options).await?
+            }
+            None if self.context.is_some() => Config::from_kubeconfig(&options).await?,
+            None => Config::infer().await?,
+        })
+    }
+}
+
+/// The part of a client's error that means something to a person.
+pub fn explain(error: kube::Error) -> String {
+    match error {
+        kube::Error::Api(status) => status.message,
+        error => anyhow::Error::new(error).root_cause().to_string(),
+    }
+}

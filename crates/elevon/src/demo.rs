@@ -1,0 +1,168 @@
+//! `elevon demo`: the sandbox, the server, and `apply` and `delete` on the manifests of `examples/azure-tenant`.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow};
+use clap::Parser;
+use clap::builder::BoolishValueParser;
+use console::style;
+use elevon_controllers::load_schemas;
+use elevon_managed::api::SECRET;
+use elevon_managed::upbound::{Cloud, Family};
+use elevon_sandbox::{Effect, Fault, Sandbox};
+use kube::Client;
+use serde_json::json;
+
+use crate::client::ClientFlags;
+use crate::flags::{ControlFlags, PluginFlags};
+use crate::input::{Entry, read_bytes};
+use crate::rollout::{Goal, Rollout};
+use crate::serve::Standalone;
+use crate::signals;
+use crate::terminal::{Spinner, say};
+
+macro_rules! example {
+    ($name:literal) => {
+        read_bytes($name, include_bytes!(concat!("../../../examples/azure-tenant/", $name)))
+    };
+}
+
+const POLL_INTERVAL: &str = "5s";
+/// The sandbox would otherwise be done before anyone could watch it.
+const PACE: Effect = Effect::Delay(400);
+const PATIENCE: Duration = Duration::from_mins(5);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Delete everything at the end and exit, instead of staying up
+    #[arg(long, env = "ELEVON_ONCE", value_parser = BoolishValueParser::new())]
+    once: bool,
+
+    #[command(flatten)]
+    plugins: PluginFlags,
+}
+
+pub async fn run(Args { once, mut plugins }: Args) -> Result<()> {
+    let mut stop = std::pin::pin!(signals::stop()?);
+    say("Elevon will create an Azure tenant with the real azurerm plugin, in a stand-in for Azure.");
+    say("It needs no account, and costs nothing.");
+    let sandbox = Sandbox::start().context("cannot start the sandbox")?;
+    plugins.plugin_env.extend(sandbox.env());
+    let folder = tempfile::Builder::new().prefix("elevon-demo-").tempdir().context("cannot make a temporary folder")?;
+
+    let start = async {
+        heading("Start");
+        fetch_plugin(&plugins).await?;
+        done(format_args!("The sandbox, on {}", sandbox.address()));
+        let control = ControlFlags::try_parse_from(["demo", "--poll-interval", POLL_INTERVAL])?;
+        let (options, start) = (|hooks| Ok(elevon_apiserver::Options::new(folder.path(), hooks)), Instant::now());
+        let server = Standalone::start(options, "127.0.0.1:0", &plugins, &control).await?;
+        done(format_args!("The control plane, with its Kubernetes API, in {} ms", start.elapsed().as_millis()));
+        anyhow::Ok(server)
+    };
+    let interrupted = || if once { Err(anyhow!("interrupted")) } else { Ok(()) };
+    let server = tokio::select! {
+        server = start => server?,
+        () = &mut stop => return interrupted(),
+    };
+    let result = tokio::select! {
+        result = tour(&server, &sandbox, once) => result,
+        () = &mut stop => interrupted(),
+    };
+    // Nothing in the sandbox is worth waiting for.
+    server.controllers.stop(async {}).await;
+    server.close().await;
+    result
+}
+
+async fn fetch_plugin(plugins: &PluginFlags) -> Result<()> {
+    let pin = Family::Cloud(Cloud::Azure).plugin();
+    let spinner = Spinner::new(&pin);
+    spinner.step("loading");
+    load_schemas(&pin, &plugins.finder()?, &plugins.env(), |progress| spinner.report(&progress)).await?;
+    drop(spinner);
+    done(format_args!("The plugin {pin}"));
+    Ok(())
+}
+
+async fn tour(server: &Standalone, sandbox: &Sandbox, once: bool) -> Result<()> {
+    let client = ClientFlags { kubeconfig: Some(server.kubeconfig()), ..ClientFlags::default() }.connect().await?;
+
+    heading("Install Crossplane's providers, and give them credentials");
+    let mut secret = SECRET.named(Some("crossplane-system"), "azure-secret");
+    secret["stringData"] = json!({"creds": sandbox.credentials().sdk_auth().to_string()});
+    let secret = read_bytes("credentials", secret.to_string().as_bytes());
+    let setup = [example!("providers.yaml"), secret, example!("provider-config.yaml")];
+    roll_out(&client, Goal::Ready, setup.into_iter().flatten().collect()).await?;
+
+    heading("Create the tenant: each resource starts when those that it refers to exist");
+    for method in ["PUT", "DELETE"] {
+        sandbox.inject(Fault::new(method, "*", PACE));
+    }
+    roll_out(&client, Goal::Ready, example!("resources.yaml")).await?;
+
+    heading("Break something behind Elevon's back");
+    break_and_wait(sandbox).await?;
+
+    if !once {
+        sandbox.clear_faults();
+        invite(server, sandbox);
+        return std::future::pending().await;
+    }
+    heading("Delete the tenant: each resource goes when nothing refers to it");
+    roll_out(&client, Goal::Gone, example!("resources.yaml")).await?;
+    match sandbox.ids().as_slice() {
+        [] => done("The sandbox is empty"),
+        left => return Err(anyhow!("the sandbox still holds {}", left.join(", "))),
+    }
+    Ok(())
+}
+
+async fn roll_out(client: &Client, goal: Goal, entries: Vec<Entry>) -> Result<()> {
+    Rollout::new(client.clone(), goal, entries, None)?.run(true, PATIENCE).await
+}
+
+async fn break_and_wait(sandbox: &Sandbox) -> Result<()> {
+    const VICTIM: &str = "shop-staging-allow-https";
+    let id = sandbox.find(VICTIM).with_context(|| format!("{VICTIM} is not in the sandbox"))?;
+    sandbox.delete(&id).map_err(anyhow::Error::msg)?;
+    say(format_args!("  {} Someone deletes the firewall rule {VICTIM} in the portal", style("✗").red()));
+
+    let (spinner, start) = (Spinner::new("Elevon"), Instant::now());
+    spinner.step(format_args!("checks for drift every {POLL_INTERVAL} here, and every 60s by default"));
+    while sandbox.get(&id).is_none() {
+        anyhow::ensure!(start.elapsed() < PATIENCE, "{VICTIM} was not restored");
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+    drop(spinner);
+    done(format_args!("Elevon has put it back, {:.1} s later", start.elapsed().as_secs_f32()));
+    Ok(())
+}
+
+fn invite(server: &Standalone, sandbox: &Sandbox) {
+    heading("Your turn, in another terminal");
+    let cloud = format!("http://{}/resources", sandbox.address());
+    let group = sandbox.ids().into_iter().next().unwrap_or_default();
+    let suggestions = [
+        ("Talk to it as to any cluster", format!("export KUBECONFIG={}", server.kubeconfig().display())),
+        ("", "kubectl get managed".into()),
+        ("", "kubectl describe kubernetescluster shop-staging-aks".into()),
+        ("Look inside the sandbox", format!("curl {cloud}")),
+        ("Delete the whole tenant there, and watch it return", format!("curl -X DELETE {cloud}{group}")),
+    ];
+    for (purpose, command) in suggestions {
+        if !purpose.is_empty() {
+            say(format_args!("  {}", style(format!("# {purpose}")).dim()));
+        }
+        say(format_args!("  {command}"));
+    }
+    say("\nCtrl-C stops the demo, and leaves nothing behind but the cached plugin.");
+}
+
+fn heading(text: &str) {
+    say(format_args!("\n{}", style(text).bold()));
+}
+
+fn done(what: impl std::fmt::Display) {
+    say(format_args!("  {} {what}", style("✓").green()));
+}

@@ -1,0 +1,84 @@
+//! `-f`: the manifests in files, folders and standard input.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use elevon_model::manifest::{self, MAX_FILE_BYTES, Manifest};
+
+const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
+
+#[derive(clap::Args)]
+pub struct Input {
+    /// A file of manifests, a folder of such files, or - for standard input. May be repeated
+    #[arg(short, long = "filename", value_name = "PATH", required = true, num_args = 1.., value_hint = clap::ValueHint::AnyPath)]
+    files: Vec<PathBuf>,
+
+    /// Read the folders inside folders, too
+    #[arg(short = 'R', long)]
+    recursive: bool,
+}
+
+/// A file, or one document of it, that cannot be read.
+#[derive(Debug, thiserror::Error)]
+#[error("{file}{}: {what}", line.map(|line| format!(":{line}")).unwrap_or_default())]
+pub struct Unreadable {
+    pub file: String,
+    pub line: Option<usize>,
+    pub what: String,
+}
+
+pub type Entry = Result<Manifest, Unreadable>;
+
+impl Input {
+    /// Every object in order, with an error in place of whatever cannot be read. It is never empty.
+    pub fn read(&self) -> Vec<Entry> {
+        let entries: Vec<_> = self.files.iter().flat_map(|path| self.read_path(path)).collect();
+        if !entries.is_empty() {
+            return entries;
+        }
+        let names: Vec<_> = self.files.iter().map(|path| name(path)).collect();
+        let what =
+            "there are no objects. In a folder, only .yaml, .yml and .json files are read; -R reads its subfolders";
+        vec![Err(Unreadable { file: names.join(", "), line: None, what: what.into() })]
+    }
+
+    fn read_path(&self, path: &Path) -> Vec<Entry> {
+        let entries = if path == "-" {
+            read_stream(path, io::stdin())
+        } else if path.is_dir() {
+            self.read_folder(path)
+        } else {
+            File::open(path).and_then(|file| read_stream(path, file))
+        };
+        entries.unwrap_or_else(|error| vec![Err(Unreadable { file: name(path), line: None, what: error.to_string() })])
+    }
+
+    fn read_folder(&self, folder: &Path) -> io::Result<Vec<Entry>> {
+        let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+        paths.sort();
+        paths.retain(|path| match path.is_dir() {
+            // Hidden entries belong to editors and tools, and a link to a folder can lead in a circle.
+            _ if path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")) => false,
+            true => self.recursive && !path.is_symlink(),
+            false => path.extension().is_some_and(|it| EXTENSIONS.iter().any(|known| it.eq_ignore_ascii_case(known))),
+        });
+        Ok(paths.iter().flat_map(|path| self.read_path(path)).collect())
+    }
+}
+
+fn read_stream(path: &Path, stream: impl Read) -> io::Result<Vec<Entry>> {
+    let mut bytes = Vec::new();
+    stream.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(read_bytes(&name(path), &bytes))
+}
+
+pub fn read_bytes(file: &str, bytes: &[u8]) -> Vec<Entry> {
+    let locate =
+        |error: manifest::SyntaxError| Unreadable { file: file.into(), line: Some(error.line), what: error.what };
+    manifest::read(file, bytes).into_iter().map(|entry| entry.map_err(locate)).collect()
+}
+
+fn name(path: &Path) -> String {
+    if path == "-" { "(standard input)".into() } else { path.display().to_string() }
+}

@@ -1,0 +1,81 @@
+//! How far each object has come.
+
+use std::time::Duration;
+
+use elevon_model::ObjectKey;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum State {
+    Unsent,
+    /// For something else.
+    Waiting(String),
+    Working(String),
+    /// Something is wrong that may yet come right.
+    Troubled(String),
+    /// The server did not take it.
+    Refused(String),
+    Done(String),
+}
+
+impl State {
+    pub fn text(&self) -> &str {
+        match self {
+            Self::Unsent => "not sent",
+            Self::Waiting(text)
+            | Self::Working(text)
+            | Self::Troubled(text)
+            | Self::Refused(text)
+            | Self::Done(text) => text,
+        }
+    }
+
+    pub fn is_done(&self) -> bool {
+        matches!(self, Self::Done(_))
+    }
+}
+
+#[derive(Clone)]
+pub struct Row {
+    pub key: ObjectKey,
+    pub state: State,
+    /// When the state began, from the start of the rollout.
+    pub since: Duration,
+}
+
+pub struct Board {
+    pub start: Instant,
+    rows: Mutex<Vec<Row>>,
+    warnings: Mutex<Vec<String>>,
+}
+
+impl Board {
+    pub fn new(keys: impl Iterator<Item = ObjectKey>) -> Self {
+        let rows = keys.map(|key| Row { key, state: State::Unsent, since: Duration::ZERO });
+        Self { start: Instant::now(), rows: Mutex::new(rows.collect()), warnings: Mutex::default() }
+    }
+
+    pub fn set(&self, position: usize, state: State) {
+        let row = &mut self.rows.lock()[position];
+        if row.state != state {
+            (row.state, row.since) = (state, self.start.elapsed());
+        }
+    }
+
+    pub fn warn(&self, warning: String) {
+        self.warnings.lock().push(warning);
+    }
+
+    pub fn rows(&self) -> Vec<Row> {
+        self.rows.lock().clone()
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        self.warnings.lock().clone()
+    }
+
+    pub fn has_refusals(&self) -> bool {
+        self.rows.lock().iter().any(|row| matches!(row.state, State::Refused(_)))
+    }
+}

@@ -1,0 +1,193 @@
+//! Finding where a kind is served, and telling a kind that is on its way from one that will never come.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use elevon_managed::activation::{Patterns, policy_for};
+use elevon_managed::api::{CRD, DEFINITION, FixedKind, POLICY, PROVIDER};
+use elevon_managed::upbound::{self, Package, Scope};
+use elevon_model::{GroupKind, closest};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
+use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind};
+use kube::{Client, Result};
+use serde_json::{Value, json};
+use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep};
+
+use super::board::State;
+use super::target::Target;
+use super::{Goal, readiness};
+use crate::client::explain;
+
+/// Discovery cannot be watched.
+const PAUSE: Duration = Duration::from_millis(100);
+/// How far discovery may lag behind a CustomResourceDefinition.
+const LAG: Duration = Duration::from_secs(10);
+
+pub struct Kind {
+    pub resource: ApiResource,
+    pub namespaced: bool,
+    pub categories: Vec<String>,
+}
+
+pub struct Kinds {
+    client: Client,
+    goal: Goal,
+    /// The kinds of the rollout's own CustomResourceDefinitions.
+    defined: HashSet<GroupKind>,
+    /// By API version, with when it was asked.
+    discovered: Mutex<HashMap<String, (Instant, Served)>>,
+}
+
+type Served = Arc<[APIResource]>;
+
+enum Outlook {
+    Coming(String),
+    Never(String),
+}
+
+impl Kinds {
+    pub fn new(client: Client, goal: Goal, targets: &[Target]) -> Self {
+        let specs = targets.iter().filter(|it| CRD.is(&it.key.kind)).map(|it| &it.manifest.object["spec"]);
+        let defined = specs.filter_map(|it| Some(GroupKind::new(it["group"].as_str()?, it["names"]["kind"].as_str()?)));
+        Self { client, goal, defined: defined.collect(), discovered: Mutex::default() }
+    }
+
+    /// The target's kind, or else the final state of its objects. Meanwhile, `waiting` hears what it waits for.
+    pub async fn find(&self, target: &Target, waiting: impl Fn(String)) -> Result<Kind, State> {
+        let start = Instant::now();
+        let refused = |error| State::Refused(explain(error));
+        let mut was_hopeless = false;
+        loop {
+            let served = self.discover(&target.api_version).await.map_err(refused)?;
+            if let Some(found) = served.iter().find(|it| *it.kind == *target.key.kind.kind) {
+                let version = target.api_version.rsplit('/').next().unwrap_or_default();
+                let kind = GroupVersionKind::gvk(&target.key.kind.group, version, &found.kind);
+                let resource = ApiResource::from_gvk_with_plural(&kind, &found.name);
+                let categories = found.categories.clone().unwrap_or_default();
+                return Ok(Kind { resource, namespaced: found.namespaced, categories });
+            }
+            if let Some(reason) = self.other_version(target).await.map_err(refused)? {
+                return Err(State::Refused(reason));
+            }
+            if self.goal == Goal::Gone {
+                return Err(State::Done("gone, like its kind".into()));
+            }
+            match self.outlook(target, &served, start.elapsed()).await.map_err(refused)? {
+                Outlook::Coming(reason) => waiting(reason),
+                Outlook::Never(reason) if was_hopeless => return Err(State::Refused(reason)),
+                // Look once more, since the kind can arrive between two requests.
+                Outlook::Never(_) => was_hopeless = true,
+            }
+            sleep(PAUSE).await;
+        }
+    }
+
+    async fn discover(&self, api_version: &str) -> Result<Served> {
+        let mut discovered = self.discovered.lock().await;
+        if let Some((_, served)) = discovered.get(api_version).filter(|(asked, _)| asked.elapsed() < PAUSE) {
+            return Ok(served.clone());
+        }
+        let asked = Instant::now();
+        let list = match api_version.contains('/') {
+            true => self.client.list_api_group_resources(api_version).await,
+            false => self.client.list_core_api_resources(api_version).await,
+        };
+        let served: Served =
+            if_visible(list)?.into_iter().flat_map(|it| it.resources).filter(|it| !it.name.contains('/')).collect();
+        discovered.insert(api_version.into(), (asked, served.clone()));
+        Ok(served)
+    }
+
+    /// The complaint, if the server has the kind only in versions other than the target's.
+    async fn other_version(&self, target: &Target) -> Result<Option<String>> {
+        let wanted = &target.key.kind;
+        let groups = self.client.list_api_groups().await?.groups;
+        let mut offered = Vec::new();
+        for version in groups.into_iter().filter(|group| *group.name == *wanted.group).flat_map(|group| group.versions)
+        {
+            if self.discover(&version.group_version).await?.iter().any(|it| *it.kind == *wanted.kind) {
+                offered.push(version.group_version);
+            }
+        }
+        let is_wrong = !offered.is_empty() && !offered.contains(&target.api_version);
+        Ok(is_wrong.then(|| {
+            format!("apiVersion: {} does not have this kind. Use {}", target.api_version, offered.join(" or "))
+        }))
+    }
+
+    async fn outlook(&self, target: &Target, served: &[APIResource], waited: Duration) -> Result<Outlook> {
+        let (wanted, api_version) = (&target.key.kind, &target.api_version);
+        if self.defined.contains(wanted) && waited < LAG {
+            return Ok(Outlook::Coming("waiting for its CustomResourceDefinition".into()));
+        }
+
+        let known = upbound::Kind::find(wanted);
+        let guessed = || format!("{}.{}", resource(&wanted.group, "v1", &wanted.kind).plural, wanted.group);
+        let name = known.as_ref().map_or_else(guessed, upbound::Kind::definition_name);
+        if let Some(definition) = if_visible(self.api(DEFINITION).get(&name).await)? {
+            let is_active = definition.data["spec"]["state"] == "Active";
+            return Ok(if is_active || Patterns::of(&self.list(POLICY).await?).activates(&name) {
+                Outlook::Coming(format!("waiting for {name} to be established"))
+            } else {
+                Outlook::Never(format!(
+                    "its kind is installed, but not active. Apply this policy:\n{}",
+                    policy_for(&name)
+                ))
+            });
+        }
+        if let Some(outlook) = self.list(PROVIDER).await?.iter().find_map(|provider| brought_by(provider, wanted)) {
+            return Ok(outlook);
+        }
+
+        let groups = self.client.list_api_groups().await?.groups;
+        let kinds = served.iter().map(|it| it.kind.as_str());
+        let fix = match (
+            known,
+            closest(&wanted.kind, kinds),
+            closest(&wanted.group, groups.iter().map(|it| it.name.as_str())),
+        ) {
+            (Some(known), ..) => {
+                format!("Install the Provider with the package xpkg.upbound.io/upbound/{}", known.package())
+            }
+            (_, Some(kind), _) => format!("Did you mean {kind}?"),
+            (.., Some(group)) if *group != *wanted.group => format!("Did you mean the group {group}?"),
+            _ => "Check its spelling, or install what defines it".into(),
+        };
+        Ok(Outlook::Never(format!("the server has no kind {} in {api_version}. {fix}", wanted.kind)))
+    }
+
+    fn api(&self, kind: FixedKind) -> Api<DynamicObject> {
+        Api::all_with(self.client.clone(), &resource(kind.group, kind.version, kind.kind))
+    }
+
+    async fn list(&self, kind: FixedKind) -> Result<Vec<Value>> {
+        let list = if_visible(self.api(kind).list(&Default::default()).await)?;
+        Ok(list.into_iter().flatten().map(|object| json!(object)).collect())
+    }
+}
+
+/// `None` unless `provider` is of the kind's family and has yet to bring its kinds.
+fn brought_by(provider: &Value, kind: &GroupKind) -> Option<Outlook> {
+    let family = Package::parse(provider["spec"]["package"].as_str()?).ok()?.family;
+    let name = provider["metadata"]["name"].as_str()?;
+    [Scope::Legacy, Scope::Namespaced].iter().find(|scope| kind.group.ends_with(&family.group(**scope)))?;
+    match readiness::toward_ready(provider, readiness::expected(&PROVIDER.group_kind(), &[])) {
+        State::Done(_) => None,
+        State::Refused(_) => Some(Outlook::Never(format!("its kind needs the Provider {name}, which is not healthy"))),
+        _ => Some(Outlook::Coming(format!("waiting for Provider {name}"))),
+    }
+}
+
+fn resource(group: &str, version: &str, kind: &str) -> ApiResource {
+    ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind))
+}
+
+/// `None` for what does not exist, and for what this user may not see: a tenant still deserves the last resort's answer.
+fn if_visible<T>(reply: Result<T>) -> Result<Option<T>> {
+    match reply {
+        Err(kube::Error::Api(status)) if status.is_not_found() || status.is_forbidden() => Ok(None),
+        reply => reply.map(Some),
+    }
+}

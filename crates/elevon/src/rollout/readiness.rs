@@ -1,0 +1,65 @@
+//! What an object's conditions say about how far it has come.
+
+use elevon_managed::api::{CRD, POLICY, PROVIDER};
+use elevon_model::{Condition, Conditions, GroupKind, Truth};
+use serde_json::Value;
+
+use super::board::State;
+
+/// The conditions that must be true of a ready object, the most telling first. `categories` are its kind's.
+pub fn expected(kind: &GroupKind, categories: &[String]) -> &'static [&'static str] {
+    match kind {
+        _ if categories.iter().any(|it| matches!(it.as_str(), "managed" | "composite" | "claim")) => {
+            &["Synced", "Ready"]
+        }
+        _ if PROVIDER.is(kind) => &["Installed", "Healthy"],
+        _ if POLICY.is(kind) => &["Healthy"],
+        _ if CRD.is(kind) => &["Established"],
+        _ => &[],
+    }
+}
+
+pub fn toward_ready(object: &Value, expected: &[&str]) -> State {
+    if !object["metadata"]["deletionTimestamp"].is_null() {
+        return State::Troubled("it is being deleted. Apply it again once it is gone".into());
+    }
+    let conditions = Conditions::of(object);
+    let generation = object["metadata"]["generation"].as_i64();
+    let current = |name| {
+        conditions.get(name).filter(|it| it.observed_generation.is_none() || it.observed_generation >= generation)
+    };
+    if let Some(unhealthy) = current("Healthy").filter(|it| it.reason == "UnhealthyPackageRevision") {
+        // Only a person can supply a missing plugin.
+        return State::Refused(unhealthy.message.clone());
+    }
+    for name in expected {
+        match current(name) {
+            Some(condition) if condition.status == Truth::True => {}
+            Some(condition) if condition.reason == "ReconcilePaused" => return State::Done("paused".into()),
+            Some(condition) => return describe(condition),
+            None => return State::Working("applied".into()),
+        }
+    }
+    State::Done(if expected.is_empty() { "applied" } else { "ready" }.into())
+}
+
+pub fn toward_gone(object: &Value) -> State {
+    let conditions = Conditions::of(object);
+    let telling = conditions.iter().find(|it| {
+        it.status == Truth::False && matches!(&*it.name, "Synced" | "Ready" | "Healthy") && !it.message.is_empty()
+    });
+    telling.map_or(State::Working("deleting".into()), describe)
+}
+
+fn describe(condition: &Condition) -> State {
+    let message = condition.message.as_str();
+    // Whoever watches cares what it waits for, more than which field says so.
+    let after_field =
+        message.split_once(": ").filter(|(field, _)| !field.contains(' ')).map_or(message, |(_, rest)| rest);
+    match message {
+        "" => State::Working(condition.reason.to_lowercase()),
+        _ if condition.reason == "UnpackingPackage" => State::Working(message.into()),
+        _ if after_field.starts_with("waiting ") => State::Waiting(after_field.into()),
+        _ => State::Troubled(message.into()),
+    }
+}
