@@ -287,6 +287,8 @@ pub enum Presence {
 pub struct Report {
     pub presence: Option<Presence>,
     pub trouble: Option<Trouble>,
+    /// An update is under way, which neither `presence` nor `trouble` would show.
+    pub updating: bool,
     /// A cloud write has just succeeded.
     pub applied: bool,
     /// The plan is empty.

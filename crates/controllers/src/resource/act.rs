@@ -216,6 +216,7 @@ impl Pass<'_> {
         let facts = [("action", action.to_string()), ("object", self.key.kubectl_args()), ("cause", cause.clone())];
         Event::normal(&self.object, reason, &format!("{message}: {cause}")).audited(facts).send(self.cx).await;
 
+        self.report.updating = action == Action::Update;
         let (start, mut turn) = (Instant::now(), self.turn.take());
         let call = async {
             let mut call = std::pin::pin!(call);
@@ -236,7 +237,7 @@ impl Pass<'_> {
             self.record_usage().await;
         };
         let (applied, ()) = tokio::join!(call, meanwhile);
-        self.turn = turn;
+        (self.turn, self.report.updating) = (turn, false);
         let operation = ["create", "update", "delete"][action as usize];
         self.cx.metrics.cloud_call(operation, matches!(applied, Applied::Done(_)), start.elapsed());
         applied

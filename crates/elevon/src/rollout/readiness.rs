@@ -40,6 +40,9 @@ pub fn toward_ready(object: &Value, expected: &[&str]) -> State {
             None => return State::Working("applied".into()),
         }
     }
+    if current("AsyncOperation").is_some_and(|it| it.status == Truth::False) {
+        return State::Working("updating".into());
+    }
     State::Done(if expected.is_empty() { "applied" } else { "ready" }.into())
 }
 

@@ -58,9 +58,15 @@ pub fn report(object: &mut Value, report: &Report, now: Timestamp) {
         }
         _ => (report.applied || moot).then(|| Condition::new("LastAsyncOperation", true, "Success")),
     };
+    let ongoing = (report.updating || conditions.get("AsyncOperation").is_some()).then(|| {
+        Condition::new("AsyncOperation", !report.updating, if report.updating { "Ongoing" } else { "Finished" })
+    });
     let tested = report.up_to_date && annotation(object, "upjet.upbound.io/test") == Some("true");
     let test = tested.then(|| Condition::new("Test", true, "UpToDate"));
-    [Some(synced), ready, operation, test].into_iter().flatten().for_each(|it| conditions.set(it, generation, now));
+    [Some(synced), ready, ongoing, operation, test]
+        .into_iter()
+        .flatten()
+        .for_each(|it| conditions.set(it, generation, now));
 
     let requested = annotation(object, "crossplane.io/reconcile-requested-at").map(Value::from);
     let status = &mut object["status"];
