@@ -28,5 +28,8 @@ pub struct Args {
 pub async fn run(args: Args, goal: Goal) -> Result<()> {
     let entries = args.input.read();
     let client = args.client.connect().await?;
-    Rollout::new(client, goal, entries, args.client.namespace)?.run(!args.no_wait, args.timeout).await
+    let rollout = Rollout::new(client, goal, entries, args.client.namespace)?;
+    let outcome = rollout.run(!args.no_wait, args.timeout).await;
+    rollout.warnings().iter().for_each(|warning| eprintln!("warning: {warning}"));
+    outcome
 }

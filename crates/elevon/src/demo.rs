@@ -27,7 +27,7 @@ macro_rules! example {
     };
 }
 
-const POLL_INTERVAL: &str = "5s";
+const POLL_INTERVAL: &str = "3s";
 /// The sandbox would otherwise be done before anyone could watch it.
 const PACE: Effect = Effect::Delay(400);
 const PATIENCE: Duration = Duration::from_mins(5);
@@ -101,8 +101,8 @@ async fn tour(server: &Standalone, sandbox: &Sandbox, once: bool) -> Result<()> 
     }
     roll_out(&client, Goal::Ready, example!("resources.yaml")).await?;
 
-    heading("Break something behind Elevon's back");
-    break_and_wait(sandbox).await?;
+    heading("Leave it alone, then break it behind Elevon's back");
+    rest_then_break(sandbox).await?;
 
     if !once {
         sandbox.clear_faults();
@@ -122,21 +122,30 @@ async fn roll_out(client: &Client, goal: Goal, entries: Vec<Entry>) -> Result<()
     Rollout::new(client.clone(), goal, entries, None)?.run(true, PATIENCE).await
 }
 
-async fn break_and_wait(sandbox: &Sandbox) -> Result<()> {
+async fn rest_then_break(sandbox: &Sandbox) -> Result<()> {
     const VICTIM: &str = "shop-staging-allow-https";
     let id = sandbox.find(VICTIM).with_context(|| format!("{VICTIM} is not in the sandbox"))?;
+    let (before, looks) = (sandbox.counts(), sandbox.requests("GET", &id));
+    let polling = format!("checks for drift every {POLL_INTERVAL} here, and every 60s by default");
+    until(&polling, || sandbox.requests("GET", &id) > looks).await?;
+    let after = sandbox.counts();
+    done(format_args!("At rest: {} reads and {} writes", after.reads - before.reads, after.writes - before.writes));
+
     sandbox.delete(&id).map_err(anyhow::Error::msg)?;
     say(format_args!("  {} Someone deletes the firewall rule {VICTIM} in the portal", style("✗").red()));
+    let took = until("finds out at its next check", || sandbox.get(&id).is_some()).await?;
+    done(format_args!("Elevon has put it back, {:.1} s later", took.as_secs_f32()));
+    Ok(())
+}
 
+async fn until(meanwhile: &str, holds: impl Fn() -> bool) -> Result<Duration> {
     let (spinner, start) = (Spinner::new("Elevon"), Instant::now());
-    spinner.step(format_args!("checks for drift every {POLL_INTERVAL} here, and every 60s by default"));
-    while sandbox.get(&id).is_none() {
-        anyhow::ensure!(start.elapsed() < PATIENCE, "{VICTIM} was not restored");
+    spinner.step(meanwhile);
+    while !holds() {
+        anyhow::ensure!(start.elapsed() < PATIENCE, "nothing has happened in {PATIENCE:?}");
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
-    drop(spinner);
-    done(format_args!("Elevon has put it back, {:.1} s later", start.elapsed().as_secs_f32()));
-    Ok(())
+    Ok(start.elapsed())
 }
 
 fn invite(server: &Standalone, sandbox: &Sandbox) {

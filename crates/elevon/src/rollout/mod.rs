@@ -66,7 +66,7 @@ impl Rollout {
     }
 
     /// Shows progress on standard output. Fails with every object that was refused, or is not there in time.
-    pub async fn run(self, wait: bool, timeout: Duration) -> Result<()> {
+    pub async fn run(&self, wait: bool, timeout: Duration) -> Result<()> {
         let in_time =
             view::show(&self.board, self.goal, tokio::time::timeout(timeout, self.carry_out(wait))).await.is_ok();
         let rows = self.board.rows();
@@ -84,6 +84,11 @@ impl Rollout {
             Goal::Gone => format!("not gone after {timeout:?}; run this again to finish"),
         };
         bail!("{} of {} {verdict}:{}", faults.len(), rows.len(), faults.concat())
+    }
+
+    /// What the server has had to say about objects that it took.
+    pub fn warnings(&self) -> Vec<String> {
+        self.board.warnings()
     }
 
     async fn carry_out(&self, wait: bool) {

@@ -62,7 +62,7 @@ fn describe(condition: &Condition) -> State {
     match message {
         "" => State::Working(condition.reason.to_lowercase()),
         _ if condition.reason == "UnpackingPackage" => State::Working(message.into()),
-        _ if after_field.starts_with("waiting ") => State::Waiting(after_field.into()),
+        _ if after_field.starts_with("waiting ") => State::Waiting(after_field.replace(" to exist in the cloud", "")),
         _ => State::Troubled(message.into()),
     }
 }

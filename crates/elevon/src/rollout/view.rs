@@ -38,10 +38,9 @@ pub async fn show<T>(board: &Board, goal: Goal, work: impl Future<Output = T>) -
     table.finish_and_clear();
     if !table.is_hidden() {
         let width = Term::stdout().size().1.into();
-        shown.iter().for_each(|row| say(columns.line(row, "·", width)));
+        in_order(&shown).iter().for_each(|row| say(columns.line(row, "·", width)));
     }
     say(summary(&shown, goal, board.start.elapsed(), !table.is_hidden()));
-    board.warnings().iter().for_each(|warning| eprintln!("warning: {warning}"));
     result
 }
 
@@ -53,10 +52,21 @@ fn changes<'a>(before: &[Row], after: &'a [Row]) -> Vec<&'a Row> {
     changed
 }
 
+/// What is done comes first, as it finished, so the table ends up telling the order.
+fn in_order(rows: &[Row]) -> Vec<&Row> {
+    let mut ordered: Vec<_> = rows.iter().collect();
+    ordered.sort_by_key(|row| match row.state {
+        State::Done(_) => (0, row.since),
+        State::Working(_) | State::Troubled(_) | State::Refused(_) => (1, Duration::ZERO),
+        State::Waiting(_) | State::Unsent => (2, Duration::ZERO),
+    });
+    ordered
+}
+
 /// Where the terminal is too short for all rows, those that are done give way first.
 fn frame(rows: &[Row], columns: &Columns, goal: Goal, elapsed: Duration, (height, width): (u16, u16)) -> String {
     let room = usize::from(height).saturating_sub(3);
-    let mut visible: Vec<_> = rows.iter().collect();
+    let mut visible = in_order(rows);
     if visible.len() > room {
         visible.sort_by_key(|row| (row.state.is_done(), !matches!(row.state, State::Troubled(_) | State::Refused(_))));
         visible.truncate(room);
@@ -106,7 +116,7 @@ impl Columns {
             colour.apply_to(mark),
             cell(&row.key.kind.kind, self.kind.min(width / 5)),
             cell(&name(row), self.name.min(width / 3)),
-            colour.apply_to(headline(row).replace(char::is_control, " ")),
+            colour.apply_to(format!("{:7}", headline(row).replace(char::is_control, " "))),
             style(time).dim(),
         );
         truncate_str(&line, width.saturating_sub(1), "…").into()
