@@ -11,6 +11,7 @@ mod sandbox;
 mod serve;
 mod signals;
 mod terminal;
+mod validate;
 
 use std::process::ExitCode;
 
@@ -31,6 +32,8 @@ enum Command {
     Apply(apply::Args),
     /// Delete the objects of manifests, and wait until they and their cloud resources are gone
     Delete(apply::Args),
+    /// Check manifests, without a server
+    Validate(validate::Args),
     /// Run the stand-in for Azure alone
     Sandbox(sandbox::Args),
     /// Print a completion script for a shell
@@ -43,6 +46,7 @@ async fn run(command: Command) -> Result<()> {
         Command::Serve(args) => serve::run(*args).await,
         Command::Apply(args) => apply::run(args, Goal::Ready).await,
         Command::Delete(args) => apply::run(args, Goal::Gone).await,
+        Command::Validate(args) => validate::run(args).await,
         Command::Sandbox(args) => sandbox::run(args).await,
         Command::Completions(args) => completions::run(args, Command::command()),
     }

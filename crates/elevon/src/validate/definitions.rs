@@ -1,0 +1,58 @@
+//! The schemas of a kind's served versions.
+
+use elevon_managed::upbound::LOOSE_SINGLETONS;
+use elevon_model::{FieldPath, GroupKind, Problem};
+use elevon_structural::{Schema, names::NameRule};
+use serde_json::Value;
+
+use super::{items, text};
+
+pub struct Definition {
+    pub kind: GroupKind,
+    versions: Vec<Version>,
+    loose_singletons: bool,
+}
+
+struct Version {
+    name: String,
+    schema: Schema,
+}
+
+impl Definition {
+    pub fn of_crd(crd: &Value) -> Self {
+        let spec = &crd["spec"];
+        let kind = GroupKind::new(text(&spec["group"]), text(&spec["names"]["kind"]));
+        let loose_singletons = crd["metadata"]["annotations"][LOOSE_SINGLETONS] == "true";
+        Self { loose_singletons, ..Self::new(kind, &spec["versions"], Schema::compile) }
+    }
+
+    pub fn new(kind: GroupKind, versions: &Value, compile: impl Fn(&Value) -> Schema) -> Self {
+        let served = items(versions).iter().filter(|version| version["served"] == true).map(|version| Version {
+            name: text(&version["name"]).into(),
+            schema: compile(&version["schema"]["openAPIV3Schema"]),
+        });
+        Self { kind, versions: served.collect(), loose_singletons: false }
+    }
+
+    /// Leaves `object` as it would be stored.
+    pub fn review(&self, object: &mut Value) -> Vec<Problem> {
+        let wanted = text(&object["apiVersion"]).rsplit('/').next().unwrap_or_default();
+        let Some(Version { schema, .. }) = self.versions.iter().find(|version| version.name == wanted) else {
+            let served: Vec<_> = self.versions.iter().map(|it| format!("{}/{}", self.kind.group, it.name)).collect();
+            let fix = if served.is_empty() {
+                "Serve one in its definition".into()
+            } else {
+                format!("Use {}", served.join(" or "))
+            };
+            return vec![
+                Problem::new(format!("{} has no version {wanted}", self.kind.kind))
+                    .at(FieldPath::dotted("apiVersion"))
+                    .fix(fix),
+            ];
+        };
+        if self.loose_singletons {
+            schema.coerce_singletons(object);
+        }
+        schema.review(object, NameRule::Subdomain)
+    }
+}
