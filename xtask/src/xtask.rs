@@ -1,6 +1,7 @@
 //! Chores for people who work on Elevon.
 
 mod bench;
+mod corpus;
 
 use clap::Parser;
 
@@ -9,11 +10,14 @@ use clap::Parser;
 enum Task {
     /// Measure a release build beside its peers, and print a Markdown table
     Bench(bench::Args),
+    /// Try upstream's CRDs and examples, and update docs/coverage.md
+    Corpus(corpus::Args),
 }
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Bench(args) => bench::run(args).await,
+        Task::Corpus(args) => corpus::run(args).await,
     }
 }

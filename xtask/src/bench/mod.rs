@@ -1,10 +1,10 @@
 //! `cargo xtask bench`. docs/performance.md describes the method of each benchmark.
 
-mod api;
+pub mod api;
 mod footprint;
 mod measure;
 mod reaction;
-mod server;
+pub mod server;
 mod sns;
 mod topics;
 
@@ -96,7 +96,7 @@ pub async fn run(args: Args) -> Result<()> {
 }
 
 /// This program is `release/examples/xtask`, so `elevon` is built beside its folder.
-fn build() -> Result<PathBuf> {
+pub fn build() -> Result<PathBuf> {
     let status = Command::new(env!("CARGO")).args(["build", "--release", "--package", "elevon"]).status()?;
     ensure!(status.success(), "cannot build elevon");
     Ok(std::env::current_exe()?.with_file_name("../../release/elevon"))
