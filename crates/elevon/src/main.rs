@@ -1,6 +1,7 @@
 //! The command line. Each command is a module.
 
 mod apply;
+mod approve;
 mod client;
 mod completions;
 mod demo;
@@ -28,6 +29,8 @@ enum Command {
     Demo(demo::Args),
     /// Run the control plane, standalone or on a Kubernetes cluster
     Serve(Box<serve::Args>),
+    /// List the changes that wait for a person, or approve some by digest
+    Approve(approve::Args),
     /// Apply manifests in an order that works, and wait until they are ready
     Apply(apply::Args),
     /// Delete the objects of manifests, and wait until they and their cloud resources are gone
@@ -44,6 +47,7 @@ async fn run(command: Command) -> Result<()> {
     match command {
         Command::Demo(args) => demo::run(args).await,
         Command::Serve(args) => serve::run(*args).await,
+        Command::Approve(args) => approve::run(args).await,
         Command::Apply(args) => apply::run(args, Goal::Ready).await,
         Command::Delete(args) => apply::run(args, Goal::Gone).await,
         Command::Validate(args) => validate::run(args).await,

@@ -1,0 +1,119 @@
+//! `elevon approve`: lists what waits for a person, and lets chosen changes go ahead.
+
+use std::fmt::Write;
+
+use anyhow::{Context, Result, bail, ensure};
+use elevon_controllers::Api;
+use elevon_managed::{
+    HeldChange,
+    api::{APPROVAL, HELD_CHANGE},
+};
+use elevon_model::SYSTEM_NAMESPACE;
+use serde_json::{Value, json};
+
+use crate::client::ClientFlags;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The changes to approve, as the list names them. Without any, the list is printed
+    #[arg(value_name = "DIGEST")]
+    digests: Vec<String>,
+
+    /// Print the list as JSON
+    #[arg(short, long, value_name = "FORMAT", value_parser = ["json"], conflicts_with = "digests")]
+    output: Option<String>,
+
+    #[command(flatten)]
+    client: ClientFlags,
+}
+
+struct Held {
+    digest: String,
+    /// Where its Approval belongs.
+    namespace: String,
+    change: HeldChange,
+    approved: bool,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let client = args.client.connect().await?;
+    let (own, api) = (client.default_namespace().to_owned(), Api::new(client));
+    let held = match list(&api, args.client.namespace.as_deref()).await {
+        // Whoever may approve in one namespace only should not have to say so.
+        Err(error) if error.code == 403 && args.client.namespace.is_none() => list(&api, Some(&own)).await,
+        listed => listed,
+    };
+    let held = held.context("cannot list the held changes")?;
+    if args.output.is_some() {
+        let entry = |it: &Held| json!({"digest": it.digest, "approved": it.approved, "change": it.change});
+        println!("{:#}", held.iter().map(entry).collect::<Value>());
+        return Ok(());
+    }
+    if args.digests.is_empty() {
+        held.iter().for_each(|held| println!("{}", describe(held)));
+        println!("{}", if held.is_empty() { "Nothing is held." } else { "To go ahead: elevon approve DIGEST..." });
+        return Ok(());
+    }
+    // All or nothing: a set was reviewed as a whole.
+    let chosen = args.digests.iter().map(|digest| choose(&held, digest)).collect::<Result<Vec<_>>>()?;
+    for held in chosen {
+        approve(&api, held).await?;
+        println!("approved {}: {:?} {}", held.digest, held.change.action, held.change.object);
+    }
+    Ok(())
+}
+
+async fn list(api: &Api, namespace: Option<&str>) -> Result<Vec<Held>, elevon_controllers::ApiError> {
+    let text = |object: &Value, name: &str| object["metadata"][name].as_str().unwrap_or_default().to_owned();
+    let (mut approved, mut held) = (Vec::new(), Vec::new());
+    // Someone who may only look is still shown what is held.
+    let _ = api.list(&APPROVAL.into(), namespace, |approval| approved.push(text(&approval, "name"))).await;
+    api.list(&HELD_CHANGE.into(), namespace, |mut object| {
+        let (digest, namespace) = (text(&object, "name"), text(&object, "namespace"));
+        let change = serde_json::from_value(object["spec"].take()).ok();
+        held.extend(change.map(|change| Held { approved: approved.contains(&digest), digest, namespace, change }));
+    })
+    .await?;
+    held.sort_by(|a, b| a.change.object.cmp(&b.change.object));
+    Ok(held)
+}
+
+fn choose<'a>(held: &'a [Held], digest: &str) -> Result<&'a Held> {
+    ensure!(digest.len() >= 8, "{digest:?} is too short for a digest. Give at least its first 8 characters");
+    match held.iter().filter(|it| it.digest.starts_with(digest)).collect::<Vec<_>>()[..] {
+        [one] => Ok(one),
+        [] => bail!(
+            "nothing is held as {digest}, so nothing was approved. If the change has changed, `elevon approve` lists its new digest"
+        ),
+        _ => bail!("{digest} fits several changes. Give more of it"),
+    }
+}
+
+async fn approve(api: &Api, held: &Held) -> Result<()> {
+    let create = async |namespace| api.create(&APPROVAL.into(), &APPROVAL.named(Some(namespace), &held.digest)).await;
+    let created = match create(&held.namespace).await {
+        Err(error) if error.message.contains("being terminated") => create(SYSTEM_NAMESPACE).await,
+        created => created,
+    };
+    match created {
+        Err(error) if error.code == 403 => {
+            bail!("{error}. Approving is a right of its own, which the ClusterRole elevon-approver gives")
+        }
+        Err(error) if !error.is_conflict() => Err(error).with_context(|| format!("cannot approve {}", held.digest)),
+        _ => Ok(()),
+    }
+}
+
+fn describe(Held { digest, change, approved, .. }: &Held) -> String {
+    let note = if *approved { " (approved)" } else { "" };
+    let mut text = format!("{digest}  {:?}  {}{note}\n    {}\n", change.action, change.object, change.reason);
+    for field in &change.changes {
+        let forces = if field.forces_replacement { "  (forces replacement)" } else { "" };
+        let _ = writeln!(text, "    ~ {}: {} → {}{forces}", field.field, field.from, field.to);
+    }
+    if !change.used_by.is_empty() {
+        let _ = writeln!(text, "    Used by {}", change.used_by.join(", "));
+    }
+    // Keys and values are users' text, which must not be able to redraw the diff that is being approved.
+    text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}")
+}
