@@ -53,7 +53,7 @@ pub struct Elevon {
     pub args: Vec<String>,
     /// What earlier processes have logged.
     earlier_logs: String,
-    pub cluster: Option<Cluster>,
+    _cluster: Option<Cluster>,
     folder: TempDir,
 }
 
@@ -78,7 +78,7 @@ impl Elevon {
             kubectl: Kubectl::new(kubeconfig),
             args,
             earlier_logs: String::new(),
-            cluster,
+            _cluster: cluster,
             folder,
         }
     }

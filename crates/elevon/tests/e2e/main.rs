@@ -1,7 +1,12 @@
 //! The one end-to-end suite: the real binary, real kubectl and real plugins, against stand-ins on loopback.
 #![expect(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
+mod aws;
+mod azure;
 mod commands;
 mod harness;
+mod lifecycle;
+mod providers;
+mod scenarios;
 mod tenant;
 mod validate;
