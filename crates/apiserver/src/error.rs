@@ -27,6 +27,8 @@ pub enum Error {
     MalformedKey { path: PathBuf, line: usize },
     #[error("{0} already holds a store. Restore into an empty folder, or move that one away first")]
     NotEmpty(PathBuf),
+    #[error("{0} exists and is not a backup, so it is left alone. Choose another name")]
+    NotABackup(PathBuf),
     #[error("{flag}: {what}")]
     Setting { flag: &'static str, what: String },
     #[error("cannot use {path}: {cause}")]

@@ -36,4 +36,4 @@ pub use hooks::{Admission, Hooks, NoHooks, Operation};
 pub use options::{AuditLevel, AuditOptions, Limits, OidcOptions, Options};
 pub use review::{builtin_kinds, review_builtin};
 pub use server::Server;
-pub use store::backup::{backup, restore};
+pub use store::backup::{BackupFile, backup, restore};

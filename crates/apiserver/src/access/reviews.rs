@@ -29,7 +29,10 @@ pub async fn serve(api: &Api, kind: &Versioned, request: &Incoming) -> Result<Re
     (review["apiVersion"], review["kind"]) = (api_version.into(), kind.into());
     review["status"] = match builtin {
         Builtin::ServiceAccount => token(api, &request.attributes, &mut review)?,
-        Builtin::SelfSubjectReview => json!({"userInfo": request.user}),
+        Builtin::SelfSubjectReview => {
+            review["metadata"]["creationTimestamp"] = crate::json::now().into();
+            json!({"userInfo": request.user})
+        }
         Builtin::TokenReview => token_owner(api, &review["spec"]).await?,
         Builtin::SelfSubjectRulesReview => rules(api, &request.user, &review["spec"])?,
         _ => access(api, builtin, request, &review["spec"])?,

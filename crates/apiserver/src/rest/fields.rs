@@ -71,6 +71,9 @@ impl Call {
 
     /// Records this call's manager as the owner of what `new` changes.
     pub(super) async fn track(&self, old: Option<&Value>, new: &mut Value) -> Result<()> {
+        // Nobody owns the empty fields that a built-in kind always has.
+        let empty = self.kind.builtin.filter(|_| old.is_none()).map(|builtin| builtin.shape().empty());
+        let old = old.or(empty.as_ref());
         let sent = new["metadata"].get("managedFields").cloned();
         let record = |manager: FieldManager| {
             new["metadata"].set("managedFields", sent.clone());

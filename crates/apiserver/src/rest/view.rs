@@ -109,7 +109,7 @@ impl Presenter {
 
     pub fn write_one(&self, record: &Record, out: &mut Vec<u8>) -> Result<()> {
         if !matches!(self.view, View::Table(..)) {
-            return self.write_item(record, out);
+            return Ok(record.write(Some(self.type_of_one()), self.parts() == Parts::Whole, out)?);
         }
         out.extend(self.head(&Page {
             records: Vec::new(),
@@ -123,9 +123,11 @@ impl Presenter {
     }
 
     fn write_item(&self, record: &Record, out: &mut Vec<u8>) -> Result<()> {
-        let whole = |out: &mut Vec<u8>| record.write(&self.api_version, &self.kind.names.kind, true, out);
-        let metadata = |out: &mut Vec<u8>| record.write(META, PARTIAL, false, out);
+        let whole = |out: &mut Vec<u8>| record.write(Some((&self.api_version, &self.kind.names.kind)), true, out);
+        let metadata = |out: &mut Vec<u8>| record.write(Some((META, PARTIAL)), false, out);
         match &self.view {
+            // The items of a built-in kind's list do not repeat their kind.
+            View::Objects if self.kind.builtin.is_some() => record.write(None, true, out)?,
             View::Objects => whole(out)?,
             View::Metadata => metadata(out)?,
             View::Table(table, included) => {

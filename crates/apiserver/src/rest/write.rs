@@ -38,6 +38,7 @@ impl Call {
         self.conform(&mut object, &duplicates, Origin::Body)?;
         self.name = object["metadata"]["name"].text().into();
         self.place(&mut object)?;
+        drop_server_fields(&mut object["metadata"]);
         self.track(None, &mut object).await?;
         let prefix = object["metadata"]["generateName"].text().to_owned();
         let generated = self.name.is_empty() && !prefix.is_empty();
@@ -170,9 +171,7 @@ impl Call {
         let namespace = self.open_namespace()?;
         let has_generation = self.has_generation();
         let metadata = &mut object["metadata"];
-        for field in ["deletionTimestamp", "deletionGracePeriodSeconds", "selfLink"] {
-            metadata.remove(field);
-        }
+        drop_server_fields(metadata);
         (metadata["uid"], metadata["creationTimestamp"]) = (new_uid().into(), now().into());
         if has_generation {
             metadata["generation"] = 1.into();
@@ -315,7 +314,7 @@ impl Call {
 
     /// Validation, and then the say of the access rules and the hooks.
     async fn review(&mut self, object: &Value, old: Option<&Value>) -> Result<()> {
-        self.kind.by_kind(&self.name).check(self.validate(object, old)?)?;
+        Subject { kind: object["kind"].text(), ..self.subject() }.check(self.validate(object, old)?)?;
         match self.kind.builtin {
             Some(builtin) if builtin.is_rbac() => {
                 self.api.index.policy.check_escalation(&self.user, builtin, object, old)
@@ -403,6 +402,12 @@ impl Call {
         // Written under an outdated schema, the object could lose the fields of the new one.
         let definition = self.kind.builtin.is_none().then(|| (self.kind.definition_key(), self.kind.revision));
         Ok(self.api.store.write(Write { action, guards: guard.into_iter().chain(definition).collect() }).await?)
+    }
+}
+
+fn drop_server_fields(metadata: &mut Value) {
+    for field in ["deletionTimestamp", "deletionGracePeriodSeconds", "selfLink"] {
+        metadata.remove(field);
     }
 }
 

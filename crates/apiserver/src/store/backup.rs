@@ -2,12 +2,13 @@
 
 use std::fs::File;
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, params};
 use serde_json::json;
+use tempfile::NamedTempFile;
 
 use super::keys::{Cipher, Keys};
 use super::writer::Batch;
@@ -18,6 +19,30 @@ use crate::{Error, files};
 /// More writes a second than any store takes, so that a restored counter passes the original's.
 const REVISIONS_PER_SECOND: u64 = 1_000_000;
 
+/// A backup being written. It takes its name only once it is whole, and replaces nothing but another backup.
+pub struct BackupFile {
+    staged: NamedTempFile,
+    path: PathBuf,
+}
+
+impl BackupFile {
+    pub fn create(path: &Path) -> Result<Self, Error> {
+        let is_backup = || format::connect(path).is_ok_and(|db| db.prepare("SELECT taken, key FROM backup").is_ok());
+        if path.metadata().is_ok_and(|present| !present.is_file() || present.len() > 0 && !is_backup()) {
+            return Err(Error::NotABackup(path.to_owned()));
+        }
+        Ok(Self { staged: files::stage(path).map_err(Error::file(path))?, path: path.to_owned() })
+    }
+
+    pub fn append(&mut self, bytes: &[u8]) -> Result<(), Error> {
+        std::io::Write::write_all(&mut self.staged, bytes).map_err(Error::file(&self.path))
+    }
+
+    pub fn finish(self) -> Result<(), Error> {
+        files::publish(self.staged, &self.path).map_err(Error::file(&self.path))
+    }
+}
+
 /// Copies the store in `data_dir` to `file`, whether or not a server is using it.
 ///
 /// A key that lives in the data folder goes into the backup, which is otherwise useless once the folder is lost.
@@ -25,15 +50,15 @@ const REVISIONS_PER_SECOND: u64 = 1_000_000;
 pub fn backup(data_dir: &Path, file: &Path, include_key: bool) -> Result<bool, Error> {
     let source = data_dir.join(DATABASE_FILE);
     let db = open_existing(&source)?;
-    let staged = files::stage(file).map_err(Error::file(file))?;
-    db.execute("VACUUM INTO ?", [staged.path().to_string_lossy()])?;
+    let target = BackupFile::create(file)?;
+    db.execute("VACUUM INTO ?", [target.staged.path().to_string_lossy()])?;
 
     let key_file = data_dir.join(KEY_FILE);
     let key = match include_key.then(|| std::fs::read(&key_file)) {
         Some(Err(cause)) if cause.kind() == ErrorKind::NotFound => None,
         other => other.transpose().map_err(Error::file(&key_file))?,
     };
-    let copy = format::connect(staged.path())?;
+    let copy = format::connect(target.staged.path())?;
     // A key that was left behind when the store's key moved out of the folder is of no use.
     let fits = |keys: Keys| {
         std::iter::once(&keys.current).chain(&keys.earlier).any(|key| format::fits(&copy, key) == Ok(true))
@@ -42,7 +67,7 @@ pub fn backup(data_dir: &Path, file: &Path, include_key: bool) -> Result<bool, E
     let key = key.filter(|text| Keys::parse(text, &key_file).is_ok_and(fits));
     copy.execute("CREATE TABLE backup AS SELECT unixepoch() AS taken, ? AS key", [&key])?;
     drop(copy);
-    files::publish(staged, file).map_err(Error::file(file))?;
+    target.finish()?;
     Ok(key.is_some())
 }
 

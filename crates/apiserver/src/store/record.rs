@@ -150,8 +150,12 @@ impl Record {
     }
 
     /// Appends the object as JSON without parsing it. The names are DNS labels, so they need no escaping.
-    pub fn write(&self, api_version: &str, kind: &str, with_body: bool, out: &mut Vec<u8>) -> Result<(), Failure> {
-        write!(out, r#"{{"apiVersion":"{api_version}","kind":"{kind}","metadata":"#)?;
+    pub fn write(&self, type_names: Option<(&str, &str)>, with_body: bool, out: &mut Vec<u8>) -> Result<(), Failure> {
+        out.push(b'{');
+        if let Some((api_version, kind)) = type_names {
+            write!(out, r#""apiVersion":"{api_version}","kind":"{kind}","#)?;
+        }
+        out.extend_from_slice(br#""metadata":"#);
         out.extend_from_slice(&self.metadata);
         if self.revision > 0 {
             out.pop();
@@ -186,7 +190,7 @@ mod tests {
             prop_assert_eq!(&record.value().unwrap(), &object);
 
             let mut text = Vec::new();
-            record.write("v1", "K", true, &mut text).unwrap();
+            record.write(Some(("v1", "K")), true, &mut text).unwrap();
             (object["apiVersion"], object["kind"]) = ("v1".into(), "K".into());
             prop_assert_eq!(serde_json::from_slice::<Value>(&text).unwrap(), object);
         }

@@ -8,6 +8,11 @@ use serde_json::{Map, Value, json};
 use super::{Empty, Shape, Type};
 
 impl Type {
+    /// What an object with no fields reads as.
+    pub fn empty(&'static self) -> Value {
+        zero(Shape::Object(self))
+    }
+
     /// Returns the paths of the unknown fields, or what has the wrong type.
     pub fn normalise(&self, resource: &mut Value) -> Result<Vec<String>, String> {
         let mut walk = Walk { path: String::new(), unknown: Vec::new() };

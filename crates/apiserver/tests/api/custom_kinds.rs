@@ -85,6 +85,22 @@ async fn the_hook_converts_reads_watches_and_applies() {
 }
 
 #[tokio::test]
+async fn applying_a_scale_takes_over_the_replica_count() {
+    let it = Fixture::start().await;
+    let mut crd = widgets();
+    crd["spec"]["versions"][0]["subresources"]["scale"] =
+        json!({"specReplicasPath": ".spec.size", "statusReplicasPath": ".status.size"});
+    it.own.post(CRDS, crd).await.ok();
+    let path = format!("{WIDGETS}/a");
+    it.own.apply(&path, "author", widget("a", json!({"size": 1}))).await.ok();
+    let scale =
+        json!({"apiVersion": "autoscaling/v1", "kind": "Scale", "metadata": {"name": "a"}, "spec": {"replicas": 2}});
+    it.own.apply(&format!("{path}/scale"), "scaler", scale.clone()).await.refused(409, ".spec.size");
+    it.own.apply(&format!("{path}/scale"), "scaler&force=true", scale).await.ok();
+    assert_eq!(it.own.get(&path).await.ok()["spec"]["size"], 2);
+}
+
+#[tokio::test]
 async fn only_writes_load_a_schema() {
     let it = Fixture::start().await;
     let kinds = (0..50).map(|number| definition(&format!("Kind{number}"), json!({"type": "object"})));

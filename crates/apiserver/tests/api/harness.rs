@@ -124,7 +124,7 @@ impl Reply {
 }
 
 impl Client {
-    async fn new(kubeconfig: Kubeconfig, configure: impl FnOnce(&mut kube::Config)) -> Self {
+    pub async fn new(kubeconfig: Kubeconfig, configure: impl FnOnce(&mut kube::Config)) -> Self {
         let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await.unwrap();
         config.proxy_url = None;
         config.default_retry = false;
@@ -158,6 +158,10 @@ impl Client {
     pub async fn apply(&self, path: &str, manager: &str, body: Value) -> Reply {
         let headers = [("content-type", "application/apply-patch+yaml")];
         self.send("PATCH", &format!("{path}?fieldManager={manager}"), &headers, body.to_string()).await
+    }
+
+    pub async fn release(&self, path: &str) {
+        self.patch(path, json!({"metadata": {"finalizers": null}})).await.ok();
     }
 
     pub async fn delete(&self, path: &str) -> Reply {
