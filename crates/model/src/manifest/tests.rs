@@ -90,6 +90,7 @@ fn a_broken_document_does_not_hide_the_next() {
         [None, Some(4), None]
     );
     assert!(error("name: {{ .Values.name }}").contains("render the template first"));
+    assert!(error("a:\u{a0}1\nb: 2").contains("no-break space"));
     assert!(error("- a: 1").contains("found a list"));
 }
 

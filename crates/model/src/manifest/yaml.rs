@@ -16,6 +16,7 @@ const NODE_BYTES: usize = 128;
 
 pub fn parse(text: &str, first_line: usize, alias_bytes: &mut usize) -> Result<Vec<Parsed>, SyntaxError> {
     let mut reader = Reader {
+        text,
         events: Parser::new_from_str(text),
         lines_before: first_line - 1,
         line: first_line,
@@ -56,6 +57,7 @@ impl Node {
 }
 
 struct Reader<'a> {
+    text: &'a str,
     events: Parser<'a, StrInput<'a>>,
     lines_before: usize,
     line: usize,
@@ -70,7 +72,7 @@ impl<'a> Reader<'a> {
         for next in &mut self.events {
             let (event, span) = next.map_err(|error| SyntaxError {
                 line: self.lines_before + error.marker().line(),
-                what: format!("not valid YAML: {}", error.info()),
+                what: format!("not valid YAML: {}{}", error.info(), likely_cause(self.text, error.marker().line())),
             })?;
             self.line = self.lines_before + span.start.line();
             if event.is_node() || matches!(event, Event::SequenceEnd | Event::MappingEnd) {
@@ -194,6 +196,17 @@ impl<'a> Reader<'a> {
         }
         Ok(fields)
     }
+}
+
+/// What pasting from a web page or another language leaves behind. The parser may stumble only on the line after it.
+fn likely_cause(text: &str, line: usize) -> &'static str {
+    let cause = |line: &str| match line.trim_start() {
+        _ if line.contains('\u{a0}') => Some(". Replace the no-break space, which only looks like a space"),
+        line if line.starts_with("//") => Some(". A comment starts with #"),
+        line if line.starts_with("```") => Some(". Remove the Markdown fence"),
+        _ => None,
+    };
+    text.lines().take(line).skip(line.saturating_sub(2)).find_map(cause).unwrap_or_default()
 }
 
 fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, String> {
