@@ -9,18 +9,14 @@ impl Block {
         propose(self.members(), prior, config)
     }
 
-    /// Repairs what plugins of the legacy type system return: their nested blocks can be null or unknown.
+    /// Repairs what plugins of the legacy type system return: their nested blocks can be null. An unknown one must
+    /// stay unknown: the plugin would take a block of unknown members for a block that the user wrote.
     pub fn normalise_legacy(&self, value: &mut Value) {
         let Value::Object(members) = value else { return };
         for (name, nested) in &self.blocks {
             let Some(value) = members.get_mut(name) else { continue };
-            let unknown = || nested.block.members().object(|_, _| Value::Unknown, |_, _| Value::Unknown);
-            match (nested.nesting, &*value) {
-                (_, Value::Null) => *value = nested.absent(),
-                (Nesting::Single | Nesting::Group, Value::Unknown) => *value = unknown(),
-                (Nesting::List, Value::Unknown) => *value = Value::List(vec![unknown()]),
-                (Nesting::Set, Value::Unknown) => *value = Value::Set([unknown()].into_iter().collect()),
-                _ => {}
+            if value.is_null() {
+                *value = nested.absent();
             }
             if !nested.block.blocks.is_empty() {
                 *value = nested.nesting.map(value, |object| {

@@ -39,4 +39,11 @@ async fn a_write_only_value_reaches_the_cloud_and_no_state() {
     assert_eq!(lease.plan(&parameter, Some(&read), &config).await.unwrap().changes, []);
     assert!(matches!(lease.destroy(&parameter, &read).await, Applied::Done(None)));
     assert_eq!(lease.read(&parameter, &read).await.unwrap(), None);
+
+    // The block that is left out is planned as unknown, and must not reach the cloud as an empty one.
+    let indexing = schemas.resource("aws_iot_indexing_configuration").unwrap();
+    let config = json!({"thing_indexing_configuration": [{"thing_indexing_mode": "REGISTRY"}]});
+    let config = indexing.block().value_from_json(&config).unwrap();
+    let applied = lease.apply(lease.plan(&indexing, None, &config).await.unwrap()).await;
+    assert!(matches!(applied, Applied::Done(Some(_))), "{applied:?}");
 }
