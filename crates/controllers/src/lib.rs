@@ -38,7 +38,7 @@ pub struct Options {
     pub finder: Finder,
     pub pool: PoolOptions,
     pub poll_interval: Duration,
-    /// Reads a second that polling may spend on one account.
+    /// Reads a second that polling may spend for each configuration.
     pub read_budget: u32,
     /// The patterns of the policy called `default`.
     pub default_activations: Vec<String>,

@@ -62,7 +62,7 @@ pub struct ControlFlags {
     #[arg(long, env = "ELEVON_POLL_INTERVAL", value_name = "DURATION", default_value = "60s", value_parser = duration)]
     pub poll_interval: Duration,
 
-    /// Reads a second that those checks may spend on one account
+    /// Reads a second that those checks may spend for each ProviderConfig
     #[arg(long, env = "ELEVON_READ_BUDGET", value_name = "N", default_value = "20")]
     pub read_budget: NonZero<u32>,
 

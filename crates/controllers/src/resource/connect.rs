@@ -68,7 +68,7 @@ impl Pass<'_> {
             return Err(self.wrong_account(&record.account, &access).into());
         }
         record.account = access.account.clone();
-        self.memory.account = Some(access.account.clone());
+
         Ok(Session { lease, access, desired, record, saved, unrecorded })
     }
 

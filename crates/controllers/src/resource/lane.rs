@@ -1,4 +1,4 @@
-//! One account's share of the work. Polls are few and paced; edits go ahead of them.
+//! One credential's share of the work. Polls are few and paced; edits go ahead of them.
 
 use std::{sync::Arc, time::Duration};
 

@@ -43,7 +43,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// What the objects' tasks have in common.
 #[derive(Default)]
 pub struct Shared {
-    lanes: Mutex<HashMap<String, Weak<Lane>>>,
+    lanes: Mutex<HashMap<Option<ObjectKey>, Weak<Lane>>>,
     connections: Mutex<HashMap<u64, Weak<Connection>>>,
     /// Objects whose replacement is approved, each with the users that no longer stand in its way.
     replacing: Mutex<HashMap<ObjectKey, HashSet<ObjectKey>>>,
@@ -67,7 +67,7 @@ struct Memory {
     failures: u32,
     connection: Option<Arc<Connection>>,
     lane: Option<Arc<Lane>>,
-    account: Option<String>,
+
     usual_read: Option<Duration>,
     /// The configuration that the recorded state was last planned against, with nothing to change.
     agreed: Option<u64>,
@@ -141,7 +141,7 @@ impl Task {
         let Some(cached) = self.cx.get(&self.key) else { return true };
         self.memory =
             Memory { uid: cached.uid.clone(), intent: cached.intent, at_rest: cached.settled, ..Memory::default() };
-        self.memory.account = self.cx.records.get(&self.key).ok().flatten().map(|record| record.account);
+
         !cached.settled
     }
 
@@ -157,15 +157,15 @@ impl Task {
         lane.edit().await
     }
 
-    /// By account, or by configuration until the account is known.
+    /// By configuration, so that a revoked key does not slow a good one for the same account.
     fn lane(&self) -> Arc<Lane> {
-        let name = self.memory.account.clone().unwrap_or_else(|| {
+        let config = {
             let cache = self.cx.cache.read();
             let mut needs = cache.index.links_of(&self.key).iter().filter_map(Link::needed);
             let config = needs.find(|it| matches!(self.cx.kinds.role(&it.kind), Some(Role::Config(_))));
-            config.map(ObjectKey::kubectl_args).unwrap_or_default()
-        });
-        shared(&self.cx.resources.lanes, name, || Lane::new(self.cx.options.read_budget))
+            config.cloned()
+        };
+        shared(&self.cx.resources.lanes, config, || Lane::new(self.cx.options.read_budget))
     }
 
     /// Returns whether the pass that is now due is urgent.

@@ -4,6 +4,7 @@
 mod aws;
 mod azure;
 mod commands;
+mod dialect;
 mod harness;
 mod lifecycle;
 mod providers;

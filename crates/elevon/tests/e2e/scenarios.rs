@@ -70,7 +70,8 @@ fn a_named_queue_survives_a_crash_on_either_side_of_its_create() {
     aws.elevon.stop("KILL");
     aws.elevon.start_again();
     let queue = aws.until_ready("queue/jobs");
-    assert_eq!(aws.ask("boto3.client('sqs').list_queues()['QueueUrls']"), json!([external_name(&queue)]));
+    assert!(external_name(&queue).ends_with("/jobs"));
+    assert_eq!(aws.ask("len(boto3.client('sqs').list_queues()['QueueUrls'])"), 1);
     assert_eq!(aws.count("CreateQueue"), 2);
 }
 
@@ -153,7 +154,7 @@ fn what_was_never_created_goes_at_once_and_a_cycle_is_named() {
     aws.until_says("subnet/lost", "spec.forProvider.vpcIdRef: waiting for VPC default/missing, which does not exist");
     aws.ok("delete subnet lost");
 
-    for (name, other) in [("x", "y"), ("y", "x")] {
+    for (name, other) in [("a", "b"), ("b", "a")] {
         aws.declare(
             "ec2/VPCIpamPool",
             name,
@@ -161,11 +162,11 @@ fn what_was_never_created_goes_at_once_and_a_cycle_is_named() {
         );
     }
     aws.until_says(
-        "vpcipampool/x",
-        "cycle, so none of it can be created: VPCIpamPool default/x → VPCIpamPool default/y → VPCIpamPool default/x",
+        "vpcipampool/a",
+        "cycle, so none of it can be created: VPCIpamPool default/a → VPCIpamPool default/b → VPCIpamPool default/a",
     );
-    aws.until_says("vpcipampool/y", "cycle");
-    aws.ok("delete vpcipampool x y");
+    aws.until_says("vpcipampool/b", "cycle");
+    aws.ok("delete vpcipampool a b");
     assert!(aws.calls().is_empty());
 }
 

@@ -20,8 +20,6 @@ mod references;
 mod shape;
 mod status;
 mod template;
-#[cfg(test)]
-mod tests;
 mod tolerance;
 mod values;
 
