@@ -62,6 +62,9 @@ pub trait Dialect: Send + Sync {
     /// Whether the resource bears a mark that says it was made for `object`.
     fn bears_mark(&self, object: &Value, state: &Value) -> bool;
 
+    /// Whether the resource came into being with one that we created, and so can be nobody else's.
+    fn came_with_ours(&self, object: &Value, world: &dyn World) -> bool;
+
     /// Copies into the manifest's own part of `object` what the cloud chose. Returns whether there was anything.
     fn learn(&self, object: &mut Value, agreed: &Value) -> bool;
 

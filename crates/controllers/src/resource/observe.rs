@@ -156,6 +156,7 @@ impl<'a> Pass<'a> {
         made_by_us
             || (stated.is_some() && stated == session.record.name)
             || self.dialect.bears_mark(&self.object, state)
+            || self.dialect.came_with_ours(&self.object, &self.world)
             || self.cx.options.adopt_existing
     }
 

@@ -411,3 +411,16 @@ fn a_restored_control_plane_finds_what_was_created_after_its_backup() {
     aws.ok("annotate vpc main crossplane.io/paused-");
     assert_eq!((external_name(&aws.until_ready("vpc/main")), aws.count("CreateVpc")), (&*id, 1));
 }
+
+#[test]
+fn the_policy_of_our_topic_is_ours_and_that_of_a_stranger_is_not() {
+    let aws = Aws::start(Server::Embedded, &["topics.sns", "topicpolicies.sns"]);
+    let policy = json!({"Statement": [{"Effect": "Deny", "Principal": "*", "Action": "sns:Publish", "Resource": "*"}]});
+    aws.ask("boto3.client('sns').create_topic(Name='theirs')['TopicArn']");
+    for name in ["ours", "theirs"] {
+        aws.declare("sns/Topic", name, "");
+        aws.declare("sns/TopicPolicy", name, &format!("arnRef: {{name: {name}}}, policy: '{policy}'"));
+    }
+    aws.until("topicpolicy/ours", |it| it["status"]["atProvider"]["policy"].to_string().contains("Deny"));
+    aws.until_says("topicpolicy/theirs", "the resource was there before this object");
+}

@@ -148,6 +148,8 @@ pub struct Recipe {
     pub search: Option<SearchRecipe>,
     /// A second create cannot make a second resource.
     pub repeatable: bool,
+    /// The resource exists whenever the one that this attribute names does, as a topic's policy does.
+    pub setting_of: Option<String>,
     /// Attributes that make the plugin read a file.
     pub host_files: Vec<String>,
     /// Another name under which the kind is served.

@@ -265,6 +265,12 @@ impl Dialect for Managed {
             || self.upstream_tags(object).iter().all(|(name, value)| tags[name] == *value)
     }
 
+    fn came_with_ours(&self, object: &Value, world: &dyn World) -> bool {
+        let attribute = self.kind.row.recipe.as_ref().and_then(|recipe| recipe.setting_of.as_deref());
+        let parent = attribute.and_then(|attribute| references::source_of(self.fields(), object, attribute, world));
+        parent.is_some_and(|parent| status::create_mark(&parent) == CreateMark::Succeeded)
+    }
+
     fn learn(&self, object: &mut Value, agreed: &Value) -> bool {
         let is_open = |field: &&Field| {
             let set = |side: &str| field.keys().any(|key| object["spec"][side].get(key).is_some());

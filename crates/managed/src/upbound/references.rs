@@ -79,6 +79,14 @@ pub fn disturb(fields: &[Field], object: &mut Value, target: &ObjectKey) {
     writes.into_iter().for_each(|(path, value)| put(object, &path, value.into()));
 }
 
+/// The object from which we took the value of an attribute. None if the user wrote the value.
+pub fn source_of(fields: &[Field], object: &Value, attribute: &str, world: &dyn World) -> Option<Value> {
+    let site = sites(fields, object).into_iter().find(|site| site.field.attribute == attribute)?;
+    let stamp = site.stamp(site.value()?);
+    annotation(object, RESOLVED)?.split(',').find(|ours| *ours == stamp)?;
+    site.candidates(site.named().first()?).iter().find_map(|key| world.object(key))
+}
+
 fn always(pointer: &Value) -> bool {
     pointer["policy"]["resolve"] == "Always"
 }
