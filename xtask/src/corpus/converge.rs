@@ -64,7 +64,7 @@ pub async fn on_moto(examples: &[Example], catalog: &Catalog, bench: &Bench) -> 
             return Ok(findings(example, scene, &[]));
         }
         let account = accounts.take(&server.api).await?;
-        let run = Run { client: &server.api, namespace, config: Some(&account), deadline: Duration::from_secs(150) };
+        let run = Run { client: &server.api, namespace, config: Some(&account), deadline: Duration::from_secs(120) };
         let subjects = run.example(scene).await?;
         for subject in &subjects {
             *tries.borrow_mut().entry(short_name(&subject.key.kind)).or_default() +=
@@ -79,23 +79,23 @@ pub async fn on_moto(examples: &[Example], catalog: &Catalog, bench: &Bench) -> 
         }
         let mut found = findings(example, scene, &subjects);
         found.iter_mut().for_each(blame_moto);
-        let converged = subjects.iter().filter(|subject| subject.outcome == CONVERGED).count();
-        eprintln!("{}: {converged} of {} converged", example.path, subjects.len());
+        for Finding { source, kind, outcome, detail } in &found {
+            eprintln!("{source}: {kind}: {outcome}: {}", detail.replace('\n', " "));
+        }
         anyhow::Ok(found)
     };
     Ok(Findings(stream::iter(&scenes).map(run).buffer_unordered(AT_ONCE).try_concat().await?))
 }
 
 fn blame_moto(finding: &mut Finding) {
-    let signs = [
-        "StatusCode: 501",
-        "not been implemented",
-        "ot yet implemented",
-        "StatusCode: 404, RequestID: , api error UnknownError",
-    ];
-    if finding.outcome == FAILED {
-        finding.outcome =
-            if signs.iter().any(|sign| finding.detail.contains(sign)) { UNSUPPORTED } else { REFUSED }.into();
+    // A route that moto lacks gets a page of HTML, or a bare 404.
+    let signs = ["StatusCode: 501", "not been implemented", "ot yet implemented", "StatusCode: 404, RequestID: ,"];
+    if [FAILED, RESTLESS, UNDELETED].contains(&&*finding.outcome)
+        && signs.iter().any(|sign| finding.detail.contains(sign))
+    {
+        finding.outcome = UNSUPPORTED.into();
+    } else if finding.outcome == FAILED {
+        finding.outcome = REFUSED.into();
     }
 }
 

@@ -72,7 +72,7 @@ impl Run<'_> {
     pub async fn example(&self, scene: &Scene) -> Result<Vec<Subject>> {
         let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.namespace}});
         self.client.create(std::slice::from_ref(&namespace)).await?;
-        for secret in scene.objects.values().filter(|object| object["kind"] == "Secret") {
+        for secret in scene.objects.values().filter(|object| object["apiVersion"] == "v1") {
             // What needs a malformed Secret will say that it is missing.
             let _ = self.client.create(&[without_uid(secret)]).await;
         }
