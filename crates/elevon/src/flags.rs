@@ -109,10 +109,14 @@ pub fn duration(text: &str) -> Result<Duration> {
     duration.filter(|it| !it.is_zero()).context("write a duration such as 500ms, 30s or 1h30m")
 }
 
-fn assignment(text: &str) -> Result<(String, String)> {
+pub fn assignment(text: &str) -> Result<(String, String)> {
     let (name, value) = text.split_once('=').context("write NAME=VALUE")?;
     ensure!(!name.is_empty(), "write NAME=VALUE");
     Ok((name.into(), value.into()))
+}
+
+pub fn data_dir(given: Option<PathBuf>) -> Result<PathBuf> {
+    given.map_or_else(|| user_dir("XDG_DATA_HOME", ".local/share"), Ok)
 }
 
 /// Elevon's folder under an XDG base directory.

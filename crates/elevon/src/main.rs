@@ -1,5 +1,6 @@
 //! The command line. Each command is a module.
 
+mod administer;
 mod apply;
 mod approve;
 mod client;
@@ -37,6 +38,12 @@ enum Command {
     Delete(apply::Args),
     /// Check manifests, without a server
     Validate(validate::Args),
+    /// Print a kubeconfig for a user, with a credential that expires
+    Kubeconfig(administer::KubeconfigArgs),
+    /// Copy a standalone server's store to a file, while it serves
+    Backup(administer::BackupArgs),
+    /// Make a data folder from a backup
+    Restore(administer::RestoreArgs),
     /// Run the stand-in for Azure alone
     Sandbox(sandbox::Args),
     /// Print a completion script for a shell
@@ -51,6 +58,9 @@ async fn run(command: Command) -> Result<()> {
         Command::Apply(args) => apply::run(args, Goal::Ready).await,
         Command::Delete(args) => apply::run(args, Goal::Gone).await,
         Command::Validate(args) => validate::run(args).await,
+        Command::Kubeconfig(args) => administer::kubeconfig(args).await,
+        Command::Backup(args) => administer::backup(args).await,
+        Command::Restore(args) => administer::restore(args),
         Command::Sandbox(args) => sandbox::run(args).await,
         Command::Completions(args) => completions::run(args, Command::command()),
     }

@@ -1,6 +1,7 @@
 //! `elevon serve`: the controllers, on the embedded API server or on a cluster's.
 
 mod cluster;
+mod server_flags;
 mod standalone;
 mod webhook;
 
@@ -16,7 +17,7 @@ use tracing_subscriber::{filter::Targets, prelude::*};
 
 pub use self::standalone::Standalone;
 use crate::{
-    flags::{ControlFlags, PluginFlags, duration, user_dir},
+    flags::{ControlFlags, PluginFlags, data_dir, duration},
     signals,
 };
 
@@ -65,6 +66,9 @@ pub struct Args {
 
     #[command(flatten)]
     control: ControlFlags,
+
+    #[command(flatten)]
+    server: server_flags::ServerFlags,
 }
 
 pub async fn run(args: Args) -> Result<()> {
@@ -78,8 +82,8 @@ pub async fn run(args: Args) -> Result<()> {
         if args.cluster {
             return anyhow::Ok((cluster::start(&args).await?, None));
         }
-        let data_dir = args.data_dir.clone().map_or_else(|| user_dir("XDG_DATA_HOME", ".local/share"), Ok)?;
-        let server = |hooks| Ok(elevon_apiserver::Options::new(data_dir, hooks));
+        let data_dir = data_dir(args.data_dir.clone())?;
+        let server = |hooks| Ok(args.server.options(data_dir, hooks));
         let standalone = Standalone::start(server, &args.listen, &args.plugins, &args.control).await?;
         tracing::info!("serving. To use it: export KUBECONFIG={}", standalone.kubeconfig().display());
         Ok((standalone.controllers.clone(), Some(standalone)))

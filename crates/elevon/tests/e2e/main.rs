@@ -9,5 +9,6 @@ mod harness;
 mod lifecycle;
 mod providers;
 mod scenarios;
+mod server;
 mod tenant;
 mod validate;
