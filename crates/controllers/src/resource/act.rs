@@ -206,7 +206,7 @@ impl Pass<'_> {
 
     fn licence(&self) -> Result<Licence, Stop> {
         let licence = Licence(self.cx.writes.token());
-        if self.cx.stopping.is_cancelled() { Err(Stop::Stale) } else { Ok(licence) }
+        if self.cx.stopping.is_cancelled() { Err(Stop::Moot) } else { Ok(licence) }
     }
 
     /// Records the cause, then makes the call while the status says so.

@@ -32,7 +32,7 @@ pub struct Sight {
 
 impl<'a> Pass<'a> {
     pub fn resource(&self) -> Result<&'a ResourceType, Stop> {
-        self.loaded.plugin_type.as_ref().ok_or(Stop::Stale)
+        self.loaded.plugin_type.as_ref().ok_or(Stop::Moot)
     }
 
     pub async fn observe(

@@ -53,8 +53,10 @@ pub struct Pass<'a> {
 pub enum Stop {
     Trouble(Trouble),
     Api(ApiError),
-    /// The object has changed under us, or Elevon is stopping.
-    Stale,
+    /// The object has changed under us.
+    Changed,
+    /// There is nothing to report: the object has been let go, or Elevon is stopping.
+    Moot,
 }
 
 impl From<Trouble> for Stop {
@@ -134,7 +136,7 @@ async fn tidy(cx: &Arc<Context>, key: &ObjectKey) -> Result<(), ApiError> {
 impl Pass<'_> {
     async fn reconcile(&mut self) -> Result<Next, Stop> {
         if self.deleting && !self.is_finalized() {
-            return Err(Stop::Stale);
+            return Err(Stop::Moot);
         }
         let controls = self.dialect.controls(&self.object)?;
         self.interval = controls.poll_interval.unwrap_or(self.interval);
@@ -222,8 +224,8 @@ impl Pass<'_> {
                 Err(self.hold(action, digest, changes, doomed_by.as_ref(), &sight.owner).await?.into())
             }
             (Step::Refuse(refusal), ..) => Err(self.refusal(&refusal, &changes).into()),
-            (Step::WaitForTargets, ..) => Err(unready.map_or(Stop::Stale, Stop::Trouble)),
-            (Step::WaitForUsers, ..) => Err(users.map_or(Stop::Stale, Stop::Trouble)),
+            (Step::WaitForTargets, ..) => Err(unready.map_or(Stop::Moot, Stop::Trouble)),
+            (Step::WaitForUsers, ..) => Err(users.map_or(Stop::Moot, Stop::Trouble)),
             _ => Ok(Then::End(self.next_poll())),
         }
     }
@@ -255,8 +257,7 @@ impl Pass<'_> {
             }
             Err(error) if error.is_conflict() || error.is_not_found() => {
                 self.cx.refresh(&self.kind.endpoint, self.key).await?;
-                self.memory.intent = 0;
-                Err(Stop::Stale)
+                Err(Stop::Changed)
             }
             Err(error) => Err(error.into()),
         }
@@ -295,7 +296,7 @@ impl Pass<'_> {
                 self.retry()
             }
             Err(Stop::Api(_)) => self.retry(),
-            // Whatever changed the object also wakes it.
+            Err(Stop::Changed) => Next::Now,
             Err(_) => self.next_poll(),
         };
         if !self.making_way {
@@ -307,7 +308,7 @@ impl Pass<'_> {
     async fn conclude(&mut self, outcome: Result<Next, Stop>) -> Result<Next, Stop> {
         self.memory.at_rest = false;
         let next = match outcome {
-            Ok(_) if self.deleting && !self.is_finalized() => return Err(Stop::Stale),
+            Ok(_) if self.deleting && !self.is_finalized() => return Err(Stop::Moot),
             Ok(next) => Some(next),
             Err(Stop::Trouble(trouble)) => {
                 self.report.trouble = Some(self.deepest(trouble));
@@ -323,7 +324,7 @@ impl Pass<'_> {
         };
         if self.cx.stopping.is_cancelled() && next.is_none() {
             // Its trouble may be only that the plugins have been told to stop.
-            return Err(Stop::Stale);
+            return Err(Stop::Moot);
         }
         self.save().await?;
         let changed = self.tell().await?;

@@ -41,7 +41,8 @@ impl Standalone {
     }
 
     pub fn kubeconfig(&self) -> PathBuf {
-        self.server.kubeconfig_path()
+        let path = self.server.kubeconfig_path();
+        std::path::absolute(&path).unwrap_or(path)
     }
 
     /// After [`Controllers::stop`], which still needs the server to store what the last writes have made.

@@ -194,7 +194,9 @@ fn every_search_fits_its_data_source() {
 fn sample(schema: &Value, random: &mut fastrand::Rng) -> Value {
     match (schema["type"].as_str(), schema["properties"].as_object()) {
         (_, Some(fields)) => {
-            fields.iter().filter_map(|(name, it)| random.bool().then(|| (name, sample(it, random)))).collect()
+            let certain = random.usize(..fields.len());
+            let chosen = |(at, (name, it))| (at == certain || random.bool()).then(|| (name, sample(it, random)));
+            fields.iter().enumerate().filter_map(chosen).collect()
         }
         (Some("object"), _) if schema["additionalProperties"].is_object() => {
             json!({"key": sample(&schema["additionalProperties"], random)})
@@ -209,7 +211,7 @@ fn sample(schema: &Value, random: &mut fastrand::Rng) -> Value {
 
 #[test]
 fn a_spec_survives_the_trip_through_the_stored_version() {
-    let (mut random, mut trips) = (fastrand::Rng::with_seed(1), 0);
+    let (mut random, mut trips, mut lost) = (fastrand::Rng::with_seed(1), 0, Vec::new());
     for cloud in Cloud::ALL {
         let schemas = schemas(cloud);
         for kind in cloud.kinds().filter(|kind| kind.version_names().count() > 1) {
@@ -224,12 +226,15 @@ fn a_spec_survives_the_trip_through_the_stored_version() {
                 let mut object = json!({"apiVersion": own, "metadata": {}, "spec": spec});
                 managed.convert(&mut object, &stored).unwrap();
                 managed.convert(&mut object, &own).unwrap();
-                assert_eq!(elevon_managed::merge_patch(&object["spec"], &spec), None, "{own} {}", kind.name());
+                lost.extend(
+                    elevon_managed::merge_patch(&object["spec"], &spec)
+                        .map(|it| format!("{own} {}: {it}", kind.name())),
+                );
                 trips += 1;
             }
         }
     }
-    assert!(trips > 700, "{trips}");
+    assert!(trips > 700 && lost.is_empty(), "of {trips}: {lost:#?}");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use elevon_model::{FieldPath, Problem, Segment};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::{
     shape::{Field, Form, by_attribute, locate, steps},
@@ -49,7 +49,10 @@ pub fn convert(object: &mut Value, (from_name, from): Spelling<'_>, (to_name, to
         let Some(mut source) = take(object, &place) else { continue };
         let mut moving = Vec::new();
         for (old, new) in old_renames.iter().filter(|rename| !new_renames.contains(rename)) {
-            if let Some(values) = lift(&mut source, (from, old), (to, new)) {
+            // Where a manifest sets both, the new field counts.
+            if !is_set(&source, from, new)
+                && let Some(values) = lift(&mut source, (from, old), (to, new))
+            {
                 carried.moved.extend((side != SIDES[2]).then(|| format!("{side}.{old}")));
                 moving.extend(values);
             }
@@ -116,14 +119,31 @@ fn lift(source: &mut Value, from: (&[Field], &str), to: (&[Field], &str)) -> Opt
     let ((old_path, old), (new_path, new)) = (locate(from.0, &steps(from.1)), locate(to.0, &steps(to.1)));
     let (old, new) = (old?, new?);
     let same_target = old.reference.as_ref().map(|it| &it.targets) == new.reference.as_ref().map(|it| &it.targets);
-    let beside = |path: &FieldPath, key: &str| FieldPath(path.0[..path.0.len() - 1].to_vec()).field(key);
+
     let pairs = old.keys().zip(new.keys()).take(if same_target { 3 } else { 1 });
     let lifted = pairs.filter_map(|(old_key, new_key)| {
         let value = take(source, &beside(&old_path, old_key))?;
         let value = if *old_key == old.key { respell(&value, old, new) } else { value };
         Some((beside(&new_path, new_key), value))
     });
-    Some(lifted.collect::<Vec<_>>()).filter(|lifted| !lifted.is_empty())
+    let lifted = Some(lifted.collect::<Vec<_>>()).filter(|lifted| !lifted.is_empty())?;
+    // The blocks that were there only to hold it go too.
+    for depth in (1..old_path.0.len()).rev() {
+        let parent = FieldPath(old_path.0[..depth].to_vec());
+        if parent.get(source).is_some_and(|it| *it == json!({}) || *it == json!([{}])) {
+            take(source, &parent);
+        }
+    }
+    Some(lifted)
+}
+
+fn is_set(source: &Value, fields: &[Field], path: &str) -> bool {
+    let (path, field) = locate(fields, &steps(path));
+    field.into_iter().flat_map(Field::keys).any(|key| beside(&path, key).get(source).is_some())
+}
+
+fn beside(path: &FieldPath, key: &str) -> FieldPath {
+    FieldPath(path.0[..path.0.len() - 1].to_vec()).field(key)
 }
 
 /// Maps in the plugin's spelling become blocks, and the reverse.
@@ -136,22 +156,20 @@ fn respell(value: &Value, old: &Field, new: &Field) -> Value {
 }
 
 fn carry(from: &[Field], to: &[Field], source: &Value, path: &FieldPath, left: &mut BTreeMap<String, Value>) -> Value {
-    let mut target = Map::new();
+    let (mut target, in_status) = (Map::new(), path.0.first() == Some(&Segment::Field("status".into())));
     let leave = |left: &mut BTreeMap<String, Value>, path: &FieldPath, value: &Value| {
         let dotted = path.to_string().replace('[', ".").replace(']', "");
         left.insert(dotted, value.clone());
     };
     for old in from {
-        let new = by_attribute(to, &old.attribute).filter(|new| new.facts.removed == old.facts.removed);
+        let has_place = |new: &&Field| new.role == old.role || (in_status && new.facts.removed == old.facts.removed);
+        let new = by_attribute(to, &old.attribute).filter(has_place);
         let mut new_keys = new.into_iter().flat_map(Field::keys);
         for (old_key, new_key) in old.keys().map(|key| (key, new_keys.next())) {
             let Some(value) = source.get(old_key) else { continue };
             let path = path.field(old_key);
             let Some((new, new_key)) = new.zip(new_key) else {
-                // What remains of a dropped block whose members have all moved is not worth keeping.
-                if !items(value).first().is_some_and(|first| first.as_object().is_some_and(Map::is_empty)) {
-                    leave(left, &path, value);
-                }
+                leave(left, &path, value);
                 continue;
             };
             let value = if *old_key != old.key || old.sensitive {
