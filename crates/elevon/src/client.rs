@@ -19,7 +19,7 @@ pub struct ClientFlags {
     pub context: Option<String>,
 
     /// The namespace of objects that name none [default: the context's]
-    #[arg(short, long, env = "ELEVON_NAMESPACE", value_name = "NAME")]
+    #[arg(short, long, env = "ELEVON_NAMESPACE", value_name = "NAME", value_parser = namespace)]
     pub namespace: Option<String>,
 }
 
@@ -49,6 +49,12 @@ impl ClientFlags {
             None => Config::infer().await?,
         })
     }
+}
+
+/// It becomes part of a URL.
+fn namespace(name: &str) -> Result<String> {
+    let is_valid = !name.is_empty() && name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'));
+    is_valid.then(|| name.into()).context("a namespace's name is made of lower-case letters, digits and dashes")
 }
 
 /// The part of a client's error that means something to a person.

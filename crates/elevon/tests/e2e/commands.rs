@@ -150,6 +150,10 @@ fn nothing_is_sent_while_any_input_is_unreadable() {
         &["absent.yaml: "],
     );
     assert_says(&elevon.run(&["apply", "-f", "-"], "# nothing\n").failure(), &["there are no objects"]);
+    assert_says(
+        &elevon.run(&["delete", "-n", "default/configmaps?", "-f", "-"], &config_map("x")).failure(),
+        &["lower-case"],
+    );
     elevon.get("configmap/kept");
 }
 
