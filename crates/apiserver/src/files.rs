@@ -7,6 +7,16 @@ use std::path::Path;
 
 use tempfile::NamedTempFile;
 
+/// Begins the name of a file that is still being written.
+pub const PARTIAL: &str = ".partial-";
+
+/// Removes what a crash left half written.
+pub fn remove_partial(folder: &Path) -> io::Result<()> {
+    let mut partial =
+        folder.read_dir()?.flatten().filter(|entry| entry.file_name().to_string_lossy().starts_with(PARTIAL));
+    partial.try_for_each(|entry| std::fs::remove_file(entry.path()))
+}
+
 pub fn create_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
@@ -17,7 +27,7 @@ fn folder_of(path: &Path) -> &Path {
 
 /// A file that will become `path` once it is complete.
 pub fn stage(path: &Path) -> io::Result<NamedTempFile> {
-    NamedTempFile::with_prefix_in(".partial-", folder_of(path))
+    NamedTempFile::with_prefix_in(PARTIAL, folder_of(path))
 }
 
 /// Gives a staged file its name, durably: after a crash `path` is whole or untouched.

@@ -81,7 +81,7 @@ pub fn kubeconfig(api: &Api, request: &Incoming) -> Result<Reply> {
 pub async fn backup(api: &Arc<Api>, request: &Incoming) -> Result<Reply> {
     let (folder, include_key) = (api.data_dir.clone(), request.query.choice("key").unwrap_or(true));
     let copy = move || -> Result<_, Error> {
-        let path = folder.join(format!(".partial-{}", crate::json::new_uid()));
+        let path = folder.join(format!("{}{}", crate::files::PARTIAL, crate::json::new_uid()));
         let has_key = crate::backup(&folder, &path, include_key)?;
         let file = std::fs::File::open(&path).and_then(|file| std::fs::remove_file(&path).map(|()| file));
         Ok((file.map_err(Error::file(&path))?, has_key))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
-use super::{AT_ONCE, amend, delete, remove_finalizer};
+use super::{AT_ONCE, amend, delete, is_served, remove_finalizer};
 use crate::api::Api;
 use crate::json::Json;
 use crate::kinds::Registry;
@@ -45,8 +45,8 @@ fn standing(api: &Api, owner: &Owner, dependent: &Key, known_gone: Option<&str>)
 
 fn dependents(api: &Api, uid: &str) -> Result<Vec<Record>> {
     api.store.read(|snapshot| {
-        let records =
-            snapshot.dependents_of(uid)?.into_iter().filter_map(|key| snapshot.get(&key, Parts::Metadata).transpose());
+        let keys = snapshot.dependents_of(uid)?.into_iter().filter(|key| is_served(api, &key.resource));
+        let records = keys.filter_map(|key| snapshot.get(&key, Parts::Metadata).transpose());
         Ok(records.collect::<Result<_, _>>()?)
     })
 }

@@ -186,6 +186,11 @@ fn call(api: &Arc<Api>, key: &Key) -> Result<Call> {
     Ok(Call::own(api, kind.stored(), key.namespace(), key.name()))
 }
 
+/// If a definition's finalizer is removed by force, its objects stay in the store, out of everyone's reach.
+fn is_served(api: &Api, resource: &str) -> bool {
+    api.index.kinds.stored_as(resource).is_some()
+}
+
 /// An object that has gone needs nothing more.
 fn unless_gone<T>(outcome: Result<T>) -> Result<()> {
     outcome.map(drop).or_else(|status| if status.code == 404 { Ok(()) } else { Err(status) })

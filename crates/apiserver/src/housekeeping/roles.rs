@@ -33,8 +33,11 @@ pub async fn install(api: &Arc<Api>) -> Result<()> {
     };
     // With thousands of kinds a pass takes a while, so only the first start waits for one.
     let roles = async {
-        let is_first = api.store.get(&Builtin::ClusterRole.key("", "cluster-admin"), Parts::Metadata)?.is_none();
-        if is_first { update_roles(api).await } else { Ok(api.index.chores.roles_outdated.notify_one()) }
+        api.index.chores.roles_outdated.notify_one();
+        match api.store.get(&Builtin::ClusterRole.key("", "cluster-admin"), Parts::Metadata)? {
+            None => update_roles(api).await,
+            Some(_) => Ok(()),
+        }
     };
     tokio::try_join!(bindings, roles).map(drop)
 }

@@ -165,8 +165,8 @@ impl Call {
     }
 }
 
-pub(super) async fn serve_collection(call: &mut Call, request: &Incoming, presenter: Presenter) -> Result<Reply> {
-    let options = DeleteOptions::read(call, request)?;
+pub(super) async fn serve_collection(call: &mut Call, request: Incoming, presenter: Presenter) -> Result<Reply> {
+    let options = DeleteOptions::read(call, &request)?;
     let mut page =
         list::read(call, Filter::new(call, &request.query)?, Parts::Whole, list::Window::of(&request.query)?).await?;
     let calls: Vec<_> =
@@ -183,5 +183,5 @@ pub(super) async fn serve_collection(call: &mut Call, request: &Incoming, presen
     // Deletions that are under way together share a commit.
     call.warnings = stream::iter(calls).map(delete).buffer_unordered(64).try_concat().await?;
     page.records = presenter.prepare(&call.api, page.records).await?;
-    Ok(presenter.list(page))
+    Ok(presenter.list(page, request.slot))
 }

@@ -113,12 +113,12 @@ impl Window {
     }
 }
 
-pub(super) async fn serve(call: &Call, request: &Incoming, presenter: Presenter) -> Result<Reply> {
+pub(super) async fn serve(call: &Call, request: Incoming, presenter: Presenter) -> Result<Reply> {
     let (filter, window) = (Filter::new(call, &request.query)?, Window::of(&request.query)?);
     check_not_ahead(&call.api, revision(&request.query)?.or(window.revision))?;
     let mut page = read(call, filter, presenter.parts(), window).await?;
     page.records = presenter.prepare(&call.api, page.records).await?;
-    Ok(presenter.list(page))
+    Ok(presenter.list(page, request.slot))
 }
 
 pub(super) async fn read(call: &Call, filter: impl Into<Arc<Filter>>, parts: Parts, window: Window) -> Result<Page> {

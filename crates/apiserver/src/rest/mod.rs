@@ -1,5 +1,6 @@
 //! The verbs on resources.
 
+mod admission;
 mod body;
 mod delete;
 mod fields;
@@ -192,9 +193,9 @@ async fn perform(call: &mut Call, request: Incoming, entry: &mut audit::Entry) -
     let is_scale = call.subresource == "scale";
     let shape = if is_scale { Some(&SCALE) } else { call.kind.builtin.map(Builtin::shape) };
     let (code, record) = match &*request.attributes.verb {
-        "list" => return list::serve(call, &request, presenter).await,
+        "list" => return list::serve(call, request, presenter).await,
         "watch" => return watch::serve(call, request, presenter).await,
-        "deletecollection" => return delete::serve_collection(call, &request, presenter).await,
+        "deletecollection" => return delete::serve_collection(call, request, presenter).await,
         "get" => {
             list::check_not_ahead(&call.api, list::revision(&request.query)?)?;
             (200, call.stored(presenter.parts())?)

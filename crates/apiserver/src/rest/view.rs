@@ -4,6 +4,7 @@ use std::io::Write;
 use std::sync::Arc;
 
 use serde_json::json;
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::Call;
 use super::list::Page;
@@ -158,11 +159,12 @@ impl Presenter {
     }
 
     /// Sends the page in pieces, letting go of each record as it is written.
-    pub fn list(self, page: Page) -> Reply {
+    /// The user's slot is kept until then, which bounds the lists that nobody is reading.
+    pub fn list(self, page: Page, slot: Option<OwnedSemaphorePermit>) -> Reply {
         let mut head = Some(self.head(&page));
         let mut records = Some(page.records.into_iter().enumerate());
         let chunks = std::iter::from_fn(move || {
-            let remaining = records.as_mut()?;
+            let (remaining, _held) = (records.as_mut()?, &slot);
             let mut chunk = head.take().unwrap_or_else(|| Vec::with_capacity(CHUNK_BYTES + CHUNK_BYTES / 8));
             while chunk.len() < CHUNK_BYTES {
                 let Some((index, record)) = remaining.next() else {

@@ -98,6 +98,7 @@ fn lock_folder(folder: &Path) -> Result<File, Error> {
 impl Opened {
     pub fn new(folder: &Path, key_file: Option<&Path>) -> Result<Self, Error> {
         let lock = lock_folder(folder)?;
+        files::remove_partial(folder).map_err(Error::file(folder))?;
         let path = folder.join(DATABASE_FILE);
         let key_file = key_file.map_or_else(|| folder.join(KEY_FILE), Path::to_owned);
         private_file(&path)?;

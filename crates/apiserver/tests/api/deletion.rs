@@ -112,6 +112,21 @@ async fn a_namespace_waits_for_its_contents() {
 }
 
 #[tokio::test]
+async fn objects_of_a_definition_removed_by_force_do_not_hold_a_namespace() {
+    let it = Fixture::start().await;
+    let (team, definition) = ("/api/v1/namespaces/team", format!("{CRDS}/widgets.example.org"));
+    it.admin.post(CRDS, widgets()).await.ok();
+    it.admin.post("/api/v1/namespaces", named("team")).await.ok();
+    let mut held = widget("a", json!({}));
+    held["metadata"]["finalizers"] = json!(["example.org/hold"]);
+    it.admin.post(&WIDGETS.replace("default", "team"), held).await.ok();
+    it.admin.delete(&definition).await.ok();
+    it.admin.release(&definition).await;
+    it.admin.delete(team).await.ok();
+    it.admin.until_gone(team).await;
+}
+
+#[tokio::test]
 async fn events_expire() {
     let it = Fixture::with(|options| options.event_ttl = Duration::from_millis(50)).await;
     it.admin.post("/api/v1/namespaces/default/events", named("a")).await.ok();
