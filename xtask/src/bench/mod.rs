@@ -1,6 +1,7 @@
 //! `cargo xtask bench`. docs/performance.md describes the method of each benchmark.
 
 pub mod api;
+mod api_server;
 mod footprint;
 mod measure;
 mod reaction;
@@ -28,6 +29,8 @@ pub struct Args {
 enum Benchmark {
     /// Time to start and memory at rest, beside kube-apiserver with etcd
     Start,
+    /// Creates, lists, applies, watches and definitions, beside kube-apiserver with etcd
+    ApiServer,
     /// Memory with all EC2 kinds active, beside kube-apiserver with the same definitions
     Ec2Kinds,
     /// Memory with every kind of three clouds active
@@ -80,6 +83,7 @@ pub async fn run(args: Args) -> Result<()> {
     for name in if args.names.is_empty() { Benchmark::value_variants() } else { &args.names } {
         let rows = match name {
             Benchmark::Start => footprint::start(&bench).await,
+            Benchmark::ApiServer => api_server::compare(&bench).await,
             Benchmark::Ec2Kinds => footprint::ec2_kinds(&bench).await,
             Benchmark::AllKinds => footprint::all_kinds(&bench).await,
             Benchmark::Polling => footprint::polling(&bench).await,
