@@ -1,7 +1,7 @@
 //! The watched objects, as JSON text with a few facts beside it, and the index of their links.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash},
     sync::Arc,
 };
@@ -100,8 +100,23 @@ pub struct Cache {
 #[derive(Default)]
 struct Objects {
     by_key: BTreeMap<ObjectKey, Arc<Cached>>,
+    /// By the hash of the controller's UID.
+    by_controller: BTreeSet<(u64, ObjectKey)>,
     /// How far the watch has come.
     watched: u64,
+}
+
+impl Objects {
+    fn replace(&mut self, key: &ObjectKey, new: Option<&Arc<Cached>>) -> Option<Arc<Cached>> {
+        let old = match new {
+            Some(new) => self.by_key.insert(key.clone(), new.clone()),
+            None => self.by_key.remove(key),
+        };
+        let entry = |object: &Arc<Cached>| Some((hash(object.controller.as_deref()?), key.clone()));
+        old.as_ref().and_then(entry).map(|old| self.by_controller.remove(&old));
+        self.by_controller.extend(new.and_then(entry));
+        old
+    }
 }
 
 impl Cache {
@@ -113,12 +128,23 @@ impl Cache {
         self.kinds.get(kind).into_iter().flat_map(|objects| objects.by_key.values())
     }
 
-    pub fn select<'a>(&'a self, selection: &'a Selection) -> impl Iterator<Item = &'a Arc<Cached>> {
-        let (namespace, objects) = (selection.namespace.as_deref(), self.kinds.get(&selection.kind));
-        let from_namespace =
-            objects.into_iter().flat_map(move |it| it.by_key.range(selection.kind.object(namespace, "")..));
-        let in_namespace = from_namespace.take_while(move |(key, _)| key.namespace.as_deref() == namespace);
-        in_namespace.map(|(_, object)| object).filter(|object| object.fits(selection))
+    pub fn select(&self, selection: &Selection) -> Vec<&Arc<Cached>> {
+        let Some(objects) = self.kinds.get(&selection.kind) else { return Vec::new() };
+        let first = selection.kind.object(selection.namespace.as_deref(), "");
+        let mut candidates: Vec<_> = match selection.controller.as_deref().map(hash) {
+            Some(controller) => {
+                let siblings = objects.by_controller.range((controller, first)..).take_while(|it| it.0 == controller);
+                siblings.filter_map(|(_, key)| objects.by_key.get(key)).collect()
+            }
+            None => objects
+                .by_key
+                .range(&first..)
+                .map(|it| it.1)
+                .take_while(|it| it.key.namespace == first.namespace)
+                .collect(),
+        };
+        candidates.retain(|object| object.fits(selection));
+        candidates
     }
 
     pub fn watched(&self, kind: &GroupKind) -> u64 {
@@ -137,7 +163,7 @@ impl Cache {
         let new = Arc::new(object);
         let old_links = self.index.links_of(&new.key).to_vec();
         self.index.set(&new.key, links);
-        let old = self.kinds.entry(new.key.kind.clone()).or_default().by_key.insert(new.key.clone(), new.clone());
+        let old = self.kinds.entry(new.key.kind.clone()).or_default().replace(&new.key, Some(&new));
         Some(Change { old, new: Some(new), old_links })
     }
 
@@ -146,6 +172,6 @@ impl Cache {
         self.get(key).filter(|old| old.revision <= revision)?;
         let old_links = self.index.links_of(key).to_vec();
         self.index.set(key, Vec::new());
-        Some(Change { old: self.kinds.get_mut(&key.kind)?.by_key.remove(key), new: None, old_links })
+        Some(Change { old: self.kinds.get_mut(&key.kind)?.replace(key, None), new: None, old_links })
     }
 }

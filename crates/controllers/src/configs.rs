@@ -20,6 +20,7 @@ use crate::{
 };
 
 const SECRET_FINALIZER: &str = "elevon.dev/credentials";
+const WHY_KEPT: &str = "elevon.dev/kept-because";
 /// `kubectl delete -f` may reach a Secret a moment before the objects that need it.
 const SAME_BREATH: Duration = Duration::from_secs(3);
 const BETWEEN_COUNTS: Duration = Duration::from_millis(250);
@@ -60,21 +61,27 @@ pub fn guards(cache: &Cache, secret: &ObjectKey) -> bool {
 
 /// A Secret is held only while deletions need it. Deleted on its own, it goes: that is how people rotate and revoke.
 pub async fn secret(cx: &Arc<Context>, secret: &Cached) -> Result<Done, ApiError> {
-    if !cx.kinds_are_known() {
-        return Ok(Done::Later(Duration::from_secs(1)));
-    }
     let (in_use, being_torn_down) = {
         let cache = cx.cache.read();
         let configs = || cache.index.users(&secret.key).filter_map(|config| cache.get(config));
         let users = || configs().flat_map(|config| in_cloud(&cache, &config.key));
         let namespace = NAMESPACE.group_kind().object(None, secret.key.namespace.as_deref().unwrap_or_default());
-        let going = cache.get(&namespace).into_iter().chain(configs()).chain(users()).any(|it| it.deleting);
-        (users().next().is_some(), going)
+        let going = cache.get(&namespace).into_iter().chain(configs()).any(|it| it.deleting);
+        (users().next().is_some(), going || users().all(|it| it.deleting))
     };
     let object = secret.value();
     let deleted_at = object["metadata"]["deletionTimestamp"].as_str().and_then(|time| time.parse::<Timestamp>().ok());
     let just_deleted = deleted_at.is_some_and(|time| Timestamp::now() < time + SAME_BREATH);
     let kept = in_use && (!secret.deleting || being_torn_down || just_deleted);
+    if !kept && secret.has_finalizer(SECRET_FINALIZER) && !cx.kinds_are_known() {
+        return Ok(Done::Later(Duration::from_secs(1)));
+    }
+    if kept && secret.deleting && being_torn_down && object["metadata"]["annotations"][WHY_KEPT].is_null() {
+        let mut explained = object.clone();
+        explained["metadata"]["annotations"][WHY_KEPT] =
+            "Resources that are being deleted need it. `kubectl apply` can still change it".into();
+        return cx.update(&SECRET.into(), &object, &explained).await.map(|_| Done::Settled);
+    }
     cx.keep(&SECRET.into(), object, SECRET_FINALIZER, kept).await?;
     Ok(if kept && secret.deleting && !being_torn_down { Done::Later(BETWEEN_COUNTS) } else { Done::Settled })
 }

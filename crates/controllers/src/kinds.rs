@@ -162,6 +162,10 @@ impl Kinds {
         self.defined.read().get(definition).cloned()
     }
 
+    pub fn is_loaded(&self, family: &Family) -> bool {
+        self.loads.lock().get(family).is_some_and(|load| load.offer.initialized())
+    }
+
     /// What a load that takes its time is doing.
     pub fn progress(&self, family: &Family) -> Option<String> {
         self.loads.lock().get(family)?.progress.lock().clone()

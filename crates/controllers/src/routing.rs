@@ -57,8 +57,16 @@ fn concerned(cx: &Context, cache: &Cache, key: &ObjectKey, change: &Change) -> V
     }
     if differs(|it| it.outward) {
         let why = if is_config(key) { Wake::Background } else { Wake::Now };
-        wake(&mut index.sources(key), why);
-        wake(&mut index.seekers(kind, |selection| new.as_ref().is_some_and(|new| new.fits(selection))), Wake::Now);
+        // An output that differs at each read would otherwise wake its own writer without end.
+        let published = new.as_ref().filter(|it| SECRET.is(kind) && it.controller.is_some());
+        let publisher = published.filter(|it| it.value()["type"] != "Opaque").and_then(|it| it.controller.as_ref());
+        wake(
+            &mut index.sources(key).filter(|it| publisher.is_none() || cache.get(it).map(|it| &it.uid) != publisher),
+            why,
+        );
+        if let Some(new) = new {
+            wake(&mut index.seekers(key, new.controller.as_deref(), |selection| new.fits(selection)), Wake::Now);
+        }
         wake(
             &mut index.sources(key).filter(|it| is_config(it)).flat_map(|config| index.users(config)),
             Wake::Background,

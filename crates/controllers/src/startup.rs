@@ -58,6 +58,7 @@ pub async fn start(cx: &Arc<Context>) -> Result<(), StartError> {
         cx.resources.restored_at.get_or_init(|| time);
     }
     default_policy(cx).await?;
+    crate::resource::resume_replacements(cx);
     cx.started.cancel();
     Ok(())
 }

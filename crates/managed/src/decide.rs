@@ -136,7 +136,9 @@ fn when_deleting(facts: &Facts<'_>) -> Step {
 
 fn when_replacing(facts: &Facts<'_>) -> Step {
     match facts {
-        Facts { rebuilt: true, .. } => Step::Refuse(Refusal::ReplaceOnRebuiltState),
+        Facts { rebuilt: true, .. } | Facts { owner: Owner::Stranger, .. } => {
+            Step::Refuse(Refusal::ReplaceOnRebuiltState)
+        }
         _ if facts.permits != Permits::ALL => Step::Refuse(Refusal::MayNotReplace),
         // Otherwise the old one would be gone and the new one unable to start.
         Facts { targets_unready: true, .. } => Step::WaitForTargets,
@@ -204,6 +206,10 @@ mod tests {
             (Facts { owner: Owner::Stranger, ..deleting(Matches) }, Step::Hold(HeldAction::Delete)),
             (Facts { owner: Owner::Rival(rival.clone()), ..deleting(Matches) }, Step::Release),
             (Facts { owner: Owner::Rival(rival.clone()), ..facts(Absent) }, Step::Refuse(Refusal::Conflict(rival))),
+            (
+                Facts { owner: Owner::Stranger, approved: true, ..facts(NeedsReplacing) },
+                Step::Refuse(Refusal::ReplaceOnRebuiltState),
+            ),
             (deleting(Absent), Step::Release),
             (deleting(Matches), Step::Delete),
             (Facts { in_use: true, ..deleting(Matches) }, Step::WaitForUsers),

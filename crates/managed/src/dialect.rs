@@ -44,7 +44,10 @@ pub trait Dialect: Send + Sync {
     /// The state as the status last showed it, for rebuilding a record that is lost.
     fn last_shown(&self, object: &Value) -> Value;
 
-    /// For a read-only kind, the data sources whose answers are its state. It then has no lifecycle.
+    /// The kind has no lifecycle: it only shows the answers to its [`Self::queries`].
+    fn is_read_only(&self) -> bool;
+
+    /// The data sources of a read-only kind.
     fn queries(&self, desired: &Desired) -> Vec<Query>;
 
     /// Whether a read's error really says that the resource does not exist.

@@ -54,7 +54,8 @@ impl Selection {
 pub struct Index {
     links: HashMap<ObjectKey, Vec<Link>>,
     linked_from: HashMap<ObjectKey, BTreeSet<ObjectKey>>,
-    sought_by: HashMap<GroupKind, BTreeSet<ObjectKey>>,
+    /// By kind, namespace and controller, since thousands of composed objects may each seek their own sibling.
+    sought_by: HashMap<(GroupKind, Option<String>, Option<String>), BTreeSet<ObjectKey>>,
 }
 
 impl Index {
@@ -66,13 +67,15 @@ impl Index {
         for link in self.links.remove(source).unwrap_or_default() {
             match link {
                 Link::Needs(target) | Link::Reads(target) => unlist(&mut self.linked_from, target, source),
-                Link::Seeks(selection) => unlist(&mut self.sought_by, selection.kind, source),
+                Link::Seeks(it) => unlist(&mut self.sought_by, (it.kind, it.namespace, it.controller), source),
             }
         }
         for link in &links {
             let sources = match link {
                 Link::Needs(target) | Link::Reads(target) => self.linked_from.entry(target.clone()).or_default(),
-                Link::Seeks(selection) => self.sought_by.entry(selection.kind.clone()).or_default(),
+                Link::Seeks(it) => {
+                    self.sought_by.entry((it.kind.clone(), it.namespace.clone(), it.controller.clone())).or_default()
+                }
             };
             sources.insert(source.clone());
         }
@@ -100,14 +103,26 @@ impl Index {
         self.sources(target).filter(move |source| *source != target && self.targets(source).any(|it| it == target))
     }
 
-    /// Whoever has a selection of `kind` that `fits`.
+    /// Whoever has a selection that `fits` the object with this key and controller.
     pub fn seekers<'a>(
         &'a self,
-        kind: &GroupKind,
+        key: &ObjectKey,
+        controller: Option<&str>,
         fits: impl Fn(&Selection) -> bool + 'a,
     ) -> impl Iterator<Item = &'a ObjectKey> {
         let seeks = move |link: &Link| matches!(link, Link::Seeks(selection) if fits(selection));
-        self.sought_by.get(kind).into_iter().flatten().filter(move |seeker| self.links_of(seeker).iter().any(&seeks))
+        let among = |controller: Option<&str>| {
+            self.sought_by.get(&(
+                key.kind.clone(),
+                key.namespace.as_deref().map(str::to_owned),
+                controller.map(str::to_owned),
+            ))
+        };
+        [among(None), controller.and_then(|it| among(Some(it)))]
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter(move |seeker| self.links_of(seeker).iter().any(&seeks))
     }
 
     /// The shortest chain of needs from `from` to `to` through objects that are `eligible`, with both ends.

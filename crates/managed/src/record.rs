@@ -21,6 +21,8 @@ pub struct Record {
     pub uid: String,
     /// The account, subscription or project that holds the resource.
     pub account: String,
+    /// Stands for the parameters that say which resource is meant.
+    pub aim: String,
     /// The resource's name in the cloud.
     pub name: Option<String>,
     /// Names of earlier resources, which an old copy of the manifest may still state.
@@ -53,24 +55,24 @@ pub enum Attempt {
 }
 
 impl Attempt {
-    /// What a create's error says about the cloud. `None` means that it made nothing, since the name was taken.
+    /// What the error of a create that returned no state says about the cloud. `None` means that it made nothing.
     pub fn after_error(error: &str, now: Timestamp) -> Option<Self> {
-        const TAKEN: [&str; 5] = ["already exists", "AlreadyExists", "alreadyExists", "AlreadyOwned", "Duplicate"];
-        // The request may have arrived although its answer did not.
-        const CUT_SHORT: [&str; 7] = [
-            "context deadline exceeded",
-            "context canceled",
-            "connection reset",
-            "broken pipe",
-            ": EOF",
-            "unexpected EOF",
-            "i/o timeout",
-        ];
-        let says = |texts: &[&str]| texts.iter().any(|text| error.contains(text));
-        match () {
-            () if says(&TAKEN) => None,
-            () if says(&CUT_SHORT) && !says(&["dial tcp"]) => Some(Self::Unknown(now)),
-            () => Some(Self::Failed(now)),
+        // The name was taken, or azurerm failed while asking whether it is.
+        const NOT_BEGUN: &str = "already exists|AlreadyExists|alreadyExists|AlreadyOwned|Duplicate|checking for ";
+        // The request arrived, or may have, and no answer says what became of it.
+        const CUT_SHORT: &str = "deadline exceeded|context canceled|connection reset|connection lost|connection timed out|\
+            broken pipe|: EOF|unexpected EOF|i/o timeout|Timeout exceeded|polling |aiting for |timeout while waiting";
+        let says = |texts: &str| texts.split('|').any(|text| error.contains(text));
+        let is_server_error =
+            |prefix| ["500", "502", "504"].iter().any(|code| error.contains(&format!("{prefix}{code}")));
+        let is_server_error =
+            ["StatusCode: ", "unexpected status ", "googleapi: Error "].into_iter().any(is_server_error);
+        if says(NOT_BEGUN) {
+            None
+        } else if is_server_error || (says(CUT_SHORT) && !says("dial tcp")) {
+            Some(Self::Unknown(now))
+        } else {
+            Some(Self::Failed(now))
         }
     }
 }
@@ -126,6 +128,27 @@ impl Record {
         }
     }
 
+    /// Forgets a resource that is gone, so that nothing known of it is believed of the next.
+    pub fn start_over(&mut self, cloud_assigns_name: bool) {
+        if cloud_assigns_name {
+            self.rename(None);
+        }
+        let Self { uid, account, aim, name, former_names, claim, .. } = std::mem::take(self);
+        *self = Self { uid, account, aim, name, former_names, claim, ..Self::default() };
+    }
+
+    /// Notes where the manifest points. What was seen or tried elsewhere says nothing about that place.
+    pub fn aim_at(&mut self, aim: String) {
+        if !self.ours && !self.aim.is_empty() && self.aim != aim {
+            // A create that is still in doubt has to be resolved wherever it went.
+            if matches!(self.attempt, Some(Attempt::Unknown(_))) {
+                return;
+            }
+            self.start_over(self.instance.is_some());
+        }
+        self.aim = aim;
+    }
+
     pub fn rename(&mut self, name: Option<String>) {
         if let Some(old) = std::mem::replace(&mut self.name, name).filter(|old| self.name.as_ref() != Some(old)) {
             self.former_names.retain(|former| *former != old);
@@ -144,7 +167,7 @@ mod tests {
 
     #[test]
     fn format_1_keeps_opening() {
-        let json = r#"{"uid":"u","account":"123","name":"vpc-2","formerNames":["vpc-1"],"ours":true,"claim":"c",
+        let json = r#"{"uid":"u","account":"123","aim":"a","name":"vpc-2","formerNames":["vpc-1"],"ours":true,"claim":"c",
             "attempt":{"succeeded":"2027-01-02T03:04:05Z"},"instance":{"state":{"id":"vpc-2"}},"rebuilt":false,
             "declared":["cidr_block"],"salt":"s","restoredAt":null}"#;
         let stored = [vec![1], zstd::bulk::compress(json.as_bytes(), 1).unwrap()].concat();
@@ -157,6 +180,33 @@ mod tests {
         assert_eq!(Record::unpack(&[2, 0]).err(), Some(RecordError::Newer(2)));
         assert_eq!(Record::unpack(&[1, 0]).err(), Some(RecordError::Damaged));
         assert_eq!(Record::unpack(&[]).err(), Some(RecordError::Damaged));
+    }
+
+    #[test]
+    fn an_error_is_believed_only_if_the_cloud_gave_it() {
+        let now = Timestamp::UNIX_EPOCH;
+        for (error, attempt) in [
+            ("CreateVpc, https response error StatusCode: 400, InvalidVpc.Range", Some(Attempt::Failed(now))),
+            ("request send failed, dial tcp 127.0.0.1:1: i/o timeout", Some(Attempt::Failed(now))),
+            ("CreateKey, https response error StatusCode: 504", Some(Attempt::Unknown(now))),
+            ("request send failed, read: connection reset by peer", Some(Attempt::Unknown(now))),
+            ("creating Cluster: polling after CreateOrUpdate: QuotaExceeded", Some(Attempt::Unknown(now))),
+            ("checking for presence of existing Subnet: unexpected status 500", None),
+            ("a resource with the ID \"x\" already exists", None),
+        ] {
+            assert_eq!(Attempt::after_error(error, now), attempt, "{error}");
+        }
+    }
+
+    #[test]
+    fn what_was_seen_of_a_stranger_is_forgotten_when_the_manifest_points_elsewhere() {
+        let instance = RawValue::from_string("{}".into()).ok();
+        let seen = Record { aim: "here".into(), name: Some("theirs".into()), instance, ..Record::default() };
+        for (ours, aim, kept) in [(false, "here", true), (false, "there", false), (true, "there", true)] {
+            let mut record = Record { ours, ..seen.clone() };
+            record.aim_at(aim.into());
+            assert_eq!((record.instance.is_some(), record.name.is_some()), (kept, kept));
+        }
     }
 
     #[test]

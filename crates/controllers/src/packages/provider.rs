@@ -36,7 +36,11 @@ pub fn package_of(provider: &Value) -> Result<Package, Problem> {
 
 pub async fn provider(cx: &Arc<Context>, provider: &Cached) -> Result<Done, ApiError> {
     let done = pass(cx, provider).await;
-    cx.passed_providers.lock().insert(provider.key.name.clone());
+    // Without its plugin, the objects of its kinds are unknown, and so is what they need.
+    let is_blind = |package: Package| !cx.kinds.is_loaded(&package.family) && removal::has_definitions(cx, &package);
+    if !package_of(&provider.value()).is_ok_and(is_blind) {
+        cx.passed_providers.lock().insert(provider.key.name.clone());
+    }
     done
 }
 

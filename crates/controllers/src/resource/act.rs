@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use elevon_cty::{Step as PathStep, Value as Planned};
-use elevon_managed::{Action, Attempt, Backoff, Cause, CreateMark, Presence, Record, Trouble};
+use elevon_managed::{Action, Attempt, Backoff, Cause, CreateMark, Presence, Record, Recovery, Trouble};
 use elevon_plugins::{Applied, Failure, Instance};
 use jiff::Timestamp;
 use tokio_util::task::task_tracker::TaskTrackerToken;
@@ -28,11 +28,9 @@ struct Intent(Licence);
 
 impl Pass<'_> {
     pub async fn create(&mut self, session: &mut Session, earlier: Option<Attempt>, cause: &str) -> Result<Then, Stop> {
-        let before = session.record.clone();
-        if session.desired.assigned {
-            session.record.rename(None);
-            self.redesire(session)?;
-        }
+        let (before, same_aim) = (session.record.clone(), session.record.aim == session.aim);
+        session.record.start_over(session.desired.assigned);
+        self.redesire(session)?;
         let (config, plan) =
             self.planned(session, None, &session.desired.config, Cause::Failed(Action::Create)).await?;
         let intent = self.record_intent(session, before).await?;
@@ -51,13 +49,18 @@ impl Pass<'_> {
             Applied::Failed(failure) => {
                 let (error, record) = (failure.to_string(), &mut session.record);
                 // A name that is taken is taken by us only if an earlier create of ours may have got through.
-                let after_doubt = matches!(earlier, Some(Attempt::Unknown(_)));
-                record.attempt = Attempt::after_error(&error, now).or(after_doubt.then_some(Attempt::Failed(now)));
+                let after_doubt = matches!(earlier, Some(Attempt::Unknown(_))) && same_aim;
+                record.attempt = match Attempt::after_error(&error, now) {
+                    // Neither outcome tells what became of the earlier one.
+                    None if after_doubt => Some(Attempt::Unknown(now)),
+                    Some(_) if after_doubt && session.desired.recovery == Recovery::Repeat => {
+                        Some(Attempt::Unknown(now))
+                    }
+                    attempt => attempt,
+                };
                 if let Some(name) = self.dialect.collided_with(&error) {
                     record.rename(Some(name));
-                    record.ours = after_doubt || self.memory.failed_creating;
                 }
-                self.memory.failed_creating |= record.attempt.is_some();
                 (None, Some(failure))
             }
         };
@@ -71,7 +74,7 @@ impl Pass<'_> {
         self.store_result(session).await?;
         drop(intent);
 
-        (self.memory.ruled_out, self.memory.confirmed, self.memory.doubted_since) = (false, false, None);
+        (self.memory.confirmed, self.memory.doubted_since) = (false, None);
         if failure.is_none() && instance.is_some() {
             self.report.applied = true;
             self.warn_of_objections(session, &config).await;
@@ -95,9 +98,7 @@ impl Pass<'_> {
     /// has been changed or deleted.
     async fn record_intent(&mut self, session: &mut Session, before: Record) -> Result<Intent, Stop> {
         let (licence, now) = (self.licence()?, Timestamp::now());
-        let Record { uid, account, name, former_names, claim, .. } = std::mem::take(&mut session.record);
-        let attempt = Some(Attempt::Unknown(now));
-        session.record = Record { uid, account, name, former_names, claim, attempt, ..Record::default() };
+        (session.record.attempt, session.record.aim) = (Some(Attempt::Unknown(now)), session.aim.clone());
         self.store(session).await?;
         self.set_finalized(true);
         self.dialect.mark_create(&mut self.object, CreateMark::Pending, now);
@@ -162,13 +163,6 @@ impl Pass<'_> {
         self.wait_for_way()?;
         self.save().await?;
         self.destroy(session, prior, cause).await?;
-        let record = &mut session.record;
-        (record.instance, record.attempt, record.rebuilt) = (None, None, false);
-        if session.desired.assigned {
-            record.rename(None);
-            self.redesire(session)?;
-        }
-        self.store_result(session).await?;
         Ok(Then::Again(None))
     }
 
@@ -185,7 +179,11 @@ impl Pass<'_> {
         };
         self.report.presence = Some(Presence::Deleting);
         match self.call(&licence, Action::Delete, cause, lease.destroy(resource, &prior)).await {
-            Applied::Done(_) => Ok(()),
+            Applied::Done(_) => {
+                session.record.start_over(session.desired.assigned);
+                self.store_result(session).await?;
+                Ok(self.redesire(session)?)
+            }
             Applied::Partial(_, failure) | Applied::Failed(failure) | Applied::Unknown(failure) => {
                 self.report.presence = Some(if self.deleting { Presence::Deleting } else { Presence::Exists });
                 Err(self.failed(Cause::Failed(Action::Delete), "delete failed", &failure).into())

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use elevon_managed::{Access, Advice, Attempt, Cause, Desired, Query, Record, Trouble};
+use elevon_managed::{Access, Advice, Attempt, Cause, Desired, Query, Record, Trouble, digest};
 use elevon_model::{Problem, SYSTEM_NAMESPACE};
 use elevon_plugins::{Failure, FailureKind, Launch, Lease};
 use serde_json::{Value, json};
@@ -30,6 +30,8 @@ pub struct Session {
     pub saved: Option<u64>,
     /// No record of any resource has been kept for this object.
     pub unrecorded: bool,
+    /// Where the manifest points now. While a create is in doubt, the record keeps where that was aimed.
+    pub aim: String,
 }
 
 fn stamp(record: &Record) -> u64 {
@@ -67,9 +69,15 @@ impl Pass<'_> {
         if may_exist && record.account != access.account {
             return Err(self.wrong_account(&record.account, &access).into());
         }
+        let place = self.dialect.identity("", &desired.config);
+        let (aim, name) = (digest(&(&access.account, place, &desired.config["name"])), record.name.clone());
+        record.aim_at(aim.clone());
+        if record.name != name {
+            desired = self.dialect.desired(&self.object, record.name.as_deref(), &access, &self.world)?;
+        }
         record.account = access.account.clone();
 
-        Ok(Session { lease, access, desired, record, saved, unrecorded })
+        Ok(Session { lease, access, desired, record, saved, unrecorded, aim })
     }
 
     fn connection(&mut self, access: &Access) -> Arc<Connection> {

@@ -131,7 +131,7 @@ impl Pass<'_> {
             Refusal::ReplaceOnRebuiltState => (
                 Cause::Held,
                 self.needs_replacing(changes),
-                "Elevon did not create this resource and has not yet seen it match the manifest, so it will not replace it. Make the manifest say what the cloud has".into(),
+                "Elevon replaces only a resource that is its own and has once matched the manifest. Make the manifest say what the cloud has, or name another resource".into(),
             ),
             Refusal::Futile(until) => (
                 Cause::Failed(Action::Update),
@@ -157,7 +157,7 @@ impl Pass<'_> {
         }
         self.report.presence = Some(if self.deleting { Presence::Deleting } else { Presence::Creating });
         let left = Duration::try_from(Timestamp::now().duration_until(until)).unwrap_or_default();
-        Next::After(self.began.elapsed() + left.min(BETWEEN_LOOKS))
+        Next::Soon(self.began.elapsed() + left.min(BETWEEN_LOOKS))
     }
 
     pub fn failed(&self, cause: Cause, what: &str, failure: &Failure) -> Trouble {

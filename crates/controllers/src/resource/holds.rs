@@ -33,6 +33,18 @@ pub fn is_approved(cx: &Context, object: &ObjectKey, digest: &str) -> bool {
     !approvals(cx, object, digest).is_empty()
 }
 
+/// After a restart, whatever has made way for an approved replacement must go on waiting for it.
+pub fn resume_replacements(cx: &Context) {
+    for hold in cx.all(&HELD_CHANGE.group_kind()) {
+        if let Ok(HeldChange { object, action: HeldAction::Replace, .. }) =
+            serde_json::from_value(hold.value()["spec"].take())
+            && is_approved(cx, &object, &hold.key.name)
+        {
+            cx.resources.replacing.lock().entry(object).or_default();
+        }
+    }
+}
+
 /// Removes what is held for `object`, with its approvals, but for the change that is still `current`.
 pub async fn withdraw(cx: &Arc<Context>, object: &ObjectKey, current: Option<&str>) -> Result<(), ApiError> {
     for hold in holds(cx, object).iter().filter(|hold| Some(&*hold.name) != current) {

@@ -26,6 +26,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::time::{sleep, sleep_until, timeout};
 
+pub use self::holds::resume_replacements;
 use self::{
     connect::Connection,
     lane::{Lane, Turn},
@@ -74,14 +75,14 @@ struct Memory {
     futile: Option<Futile>,
     /// A read has shown the resource since its create.
     confirmed: bool,
-    /// A read has shown nothing since a create failed.
-    ruled_out: bool,
+
     /// When the outcome of a create was first found to be unknown.
     doubted_since: Option<Timestamp>,
     /// The resource has vanished, and what it refers to has been asked to look too.
     missed: bool,
-    /// A create of ours has failed, so a resource that blocks the next may be what it left.
-    failed_creating: bool,
+
+    /// It has said that it waits for its users.
+    in_use: bool,
     crashed_plugin: bool,
     /// Shown again while a retry waits.
     last_failure: Option<Box<Trouble>>,
@@ -96,7 +97,10 @@ struct Futile {
 
 /// When the next pass is due, if nothing wakes the object before.
 enum Next {
+    /// As a poll, within the budget.
     After(Duration),
+    /// Ahead of the polls, since something is waiting for it.
+    Soon(Duration),
     Now,
     /// Once each of these has looked at the cloud again.
     AfterLooksAt(Vec<ObjectKey>),
@@ -170,8 +174,9 @@ impl Task {
 
     /// Returns whether the pass that is now due is urgent.
     async fn wait(&self, next: Next, began: Instant) -> bool {
-        let due = match next {
-            Next::After(delay) => began + delay,
+        let (due, urgent) = match next {
+            Next::After(delay) => (began + delay, false),
+            Next::Soon(delay) => (began + delay, true),
             Next::Now => return true,
             Next::AfterLooksAt(targets) => {
                 let _ = timeout(PATIENCE * 3, Box::pin(self.looks_at(&targets, began))).await;
@@ -180,7 +185,7 @@ impl Task {
         };
         loop {
             tokio::select! {
-                () = sleep_until(due.into()) => return false,
+                () = sleep_until(due.into()) => return urgent,
                 wake = self.slot.woken() => if let Some(urgent) = self.urgency(wake) { return urgent },
             }
         }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use elevon_managed::{
-    Attempt, Cause, CreateMark, Lookup, Owner, Permits, Presence, Query, Recovery, Search, Trouble, digest, overlay,
+    Attempt, Cause, CreateMark, Lookup, Owner, Permits, Presence, Recovery, Search, Trouble, digest, overlay,
 };
 use elevon_plugins::{Failure, FailureKind, Instance, ResourceType, StoredInstance};
 use jiff::Timestamp;
@@ -57,7 +57,7 @@ impl<'a> Pass<'a> {
         }
         let Some(found) = &instance else {
             self.report.presence = Some(Presence::Absent);
-            self.memory.ruled_out = matches!(attempt, Some(Attempt::Failed(_)));
+
             let name = session.desired.name.clone().filter(|_| !session.desired.assigned);
             let owner = self.claim(session, permits, name.as_deref(), None).unwrap_or(Owner::Us);
             return Ok(Sight { instance, state: Value::Null, agreed: None, is_read, owner, attempt });
@@ -132,6 +132,10 @@ impl<'a> Pass<'a> {
             // The backup cannot know what was created after it.
             _ if born < restored && record.restored_at != restored => true,
             (Some(Attempt::Unknown(_)), Some(CreateMark::Dismissed)) if is_blind => return None,
+            (Some(Attempt::Unknown(since)), None) => {
+                self.dialect.mark_create(&mut self.object, CreateMark::Pending, since);
+                true
+            }
             (Some(Attempt::Unknown(_)), _) => true,
             (None, Some(CreateMark::Pending)) => session.unrecorded,
             // Created once, with neither a record nor a name left to find it by.
@@ -141,15 +145,20 @@ impl<'a> Pass<'a> {
         match record.attempt {
             // The call may have been under way until a moment ago, however long before that it began.
             _ if in_doubt => Some(Attempt::Unknown(*self.memory.doubted_since.get_or_insert_with(Timestamp::now))),
-            Some(Attempt::Succeeded(_)) if self.memory.confirmed => None,
+            // A read can lag even after another has shown the resource. That is harmless only where a second create collides.
+            Some(Attempt::Succeeded(_))
+                if self.memory.confirmed && !self.deleting && session.desired.recovery == Recovery::Lookup =>
+            {
+                None
+            }
             attempt => attempt,
         }
     }
 
     fn is_ours(&self, session: &Session, state: &Value, first_sight: bool) -> bool {
-        let made_by_us = match session.record.attempt.filter(|_| first_sight) {
+        let made_by_us = match session.record.attempt.filter(|_| first_sight && session.record.aim == session.aim) {
             Some(Attempt::Unknown(_)) => true,
-            Some(Attempt::Failed(at)) => !self.memory.ruled_out || Timestamp::now() < at + AFTERMATH,
+            Some(Attempt::Failed(at)) => Timestamp::now() < at + AFTERMATH,
             _ => false,
         };
         let stated = self.dialect.stated_name(&self.object);
@@ -297,15 +306,19 @@ impl<'a> Pass<'a> {
     }
 
     /// The whole pass of a read-only kind.
-    pub async fn query(&mut self, session: &Session, queries: &[Query]) -> Result<Next, Stop> {
+    pub async fn query(&mut self, session: &Session) -> Result<Next, Stop> {
         let mut state = Value::Null;
-        for query in queries {
+        for query in &self.dialect.queries(&session.desired) {
             overlay(&mut state, &self.ask(&session.lease, query).await.map_err(|it| self.unobserved(&it))?);
         }
         self.dialect.show(&mut self.object, Some(&state), Timestamp::now());
         self.publish(&state).await?;
         (self.report.presence, self.report.up_to_date) = (Some(Presence::Exists), true);
-        Ok(self.next_poll())
+        // What it publishes may be a token, which expires however many polls are ahead of it.
+        Ok(match self.next_poll() {
+            Next::After(delay) if delay >= Duration::from_secs(60) => Next::Soon(delay),
+            next => next,
+        })
     }
 
     fn unobserved(&self, failure: &Failure) -> Trouble {

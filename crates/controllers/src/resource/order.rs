@@ -31,13 +31,13 @@ pub fn users(cx: &Context, key: &ObjectKey, going: impl Fn(&crate::cache::Cached
             .and_then(|kind| Some(elevon_managed::Dialect::finalizers(&kind.loaded().ok()?.dialect)));
         cache.get(user).is_some_and(|it| finalizers.unwrap_or_default().iter().any(|name| it.has_finalizer(name)))
     };
-    cache
-        .index
-        .users(key)
-        .filter(in_cloud)
-        .filter(|user| cache.index.chain(key, user, going).is_none())
-        .cloned()
-        .collect()
+    // Anyone can name another namespace's object. Only someone with a resource in the same account can be in its way.
+    let account = |key: &ObjectKey| Some(cx.records.get(key).ok()??.account);
+    let counts =
+        |user: &&ObjectKey| user.namespace == key.namespace || account(user).is_some_and(|it| Some(it) == account(key));
+    let may_be_cycle = cache.index.targets(key).any(going);
+    let in_cycle = |user| may_be_cycle && cache.index.chain(key, user, going).is_some();
+    cache.index.users(key).filter(in_cloud).filter(counts).filter(|user| !in_cycle(user)).cloned().collect()
 }
 
 impl Pass<'_> {

@@ -23,6 +23,8 @@ use crate::{
 
 /// Enough for a replacement, its create, an update that completes it, and a look at the result.
 const STEPS_IN_A_PASS: usize = 5;
+/// A failed write is tried again this often before it has to queue with the polls.
+const PROMPT_RETRIES: u32 = 4;
 const LONGEST_MESSAGE: usize = 4000;
 
 pub struct Pass<'a> {
@@ -140,7 +142,7 @@ impl Pass<'_> {
         }
         let controls = self.dialect.controls(&self.object)?;
         self.interval = controls.poll_interval.unwrap_or(self.interval);
-        if self.deleting && !controls.permits.delete {
+        if self.deleting && (!controls.permits.delete || self.dialect.is_read_only()) {
             return self.release().await;
         }
         // Only to spare the cloud a read each time that one of them goes.
@@ -149,9 +151,8 @@ impl Pass<'_> {
         }
         let unready = if self.deleting { None } else { self.prepare().await? };
         let mut session = self.connect().await?;
-        let queries = self.dialect.queries(&session.desired);
-        if !queries.is_empty() {
-            return self.query(&session, &queries).await;
+        if self.dialect.is_read_only() {
+            return self.query(&session).await;
         }
         let mut answer = None;
         for _ in 0..STEPS_IN_A_PASS {
@@ -299,7 +300,8 @@ impl Pass<'_> {
             Err(Stop::Changed) => Next::Now,
             Err(_) => self.next_poll(),
         };
-        if !self.making_way {
+        // A passing error must not call the replacement off: users that have made way would be created again.
+        if !self.making_way && (self.held.is_some() || self.deleting) {
             super::order::stop_making_way(self.cx, self.key);
         }
         next
@@ -335,7 +337,13 @@ impl Pass<'_> {
         if let Some(held) = &self.held {
             holds::withdraw(self.cx, self.key, held.as_deref()).await?;
         }
-        if let Some(trouble) = self.report.trouble.as_ref().filter(|_| changed) {
+        // Each user that goes changes the message. One event is enough, and with thousands of them, a pass now and then.
+        let still_in_use = cause == Some(Cause::InUse) && std::mem::replace(&mut self.memory.in_use, true);
+        if still_in_use {
+            self.turn = None;
+            tokio::time::sleep(self.began.elapsed().min(Duration::from_millis(50)) * 4).await;
+        }
+        if let Some(trouble) = self.report.trouble.as_ref().filter(|_| changed && !still_in_use) {
             let (reason, message) =
                 (self.dialect.event_reason(trouble.cause), self.redacted(&trouble.problem.to_string()));
             if matches!(trouble.cause, Cause::NotReady | Cause::InUse | Cause::Paused) {
@@ -357,8 +365,9 @@ impl Pass<'_> {
 
     fn retry(&mut self) -> Next {
         self.memory.failures = self.memory.failures.saturating_add(1);
-        Next::After(
-            self.began.elapsed() + self.backoff.after(self.memory.failures).mul_f64(1.0 + 0.1 * fastrand::f64()),
-        )
+        let delay =
+            self.began.elapsed() + self.backoff.after(self.memory.failures).mul_f64(1.0 + 0.1 * fastrand::f64());
+        let was_read = self.report.trouble.as_ref().is_some_and(|trouble| trouble.cause == Cause::Observe);
+        if self.memory.failures <= PROMPT_RETRIES && !was_read { Next::Soon(delay) } else { Next::After(delay) }
     }
 }

@@ -40,7 +40,7 @@ impl World for Seen<'_> {
     }
 
     fn select(&self, selection: &Selection) -> Vec<ObjectKey> {
-        self.cx.cache.read().select(selection).filter(|it| !it.deleting).map(|it| it.key.clone()).collect()
+        self.cx.cache.read().select(selection).into_iter().filter(|it| !it.deleting).map(|it| it.key.clone()).collect()
     }
 
     fn secret(&self, secret: &ObjectKey, key: Option<&str>) -> Option<BTreeMap<String, Vec<u8>>> {

@@ -298,6 +298,11 @@ fn references_and_selectors_follow_their_policies() {
         subnet(json!({"subnetIdRef": {"name": "none", "policy": {"resolution": "Optional"}}}), &["old"]),
         Value::Null
     );
+    let mut object = json!({"metadata": {"name": "vm", "namespace": "team"}, "spec": {"forProvider": {"subnetIdRef": {"name": "net"}}}});
+    instance.prepare(&mut object, &world("old")).unwrap();
+    assert!(instance.prepare(&mut object, &Fixture::default()).is_ok(), "an orphaned target leaves its value behind");
+    object["spec"]["forProvider"]["subnetIdRef"]["name"] = "typo".into();
+    assert!(instance.prepare(&mut object, &world("old")).is_err(), "a new target has to be found");
     let elsewhere = resolved(json!({"subnetIdRef": {"name": "net", "namespace": "other"}}), &["old"]).unwrap_err();
     assert!(elsewhere.problem.to_string().starts_with("spec.forProvider.subnetIdRef: waiting for Subnet other/net"));
 }

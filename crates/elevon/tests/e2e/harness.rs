@@ -212,7 +212,9 @@ pub fn condition<'a>(object: &'a Value, name: &str) -> &'a Value {
 /// Ready and Synced, at its latest generation.
 pub fn is_ready(object: &Value) -> bool {
     let holds = |it: &Value| it["status"] == "True" && it["observedGeneration"] == object["metadata"]["generation"];
-    holds(condition(object, "Ready")) && holds(condition(object, "Synced"))
+    holds(condition(object, "Ready"))
+        && holds(condition(object, "Synced"))
+        && condition(object, "AsyncOperation")["reason"] != "Ongoing"
 }
 
 pub fn message(object: &Value) -> &str {

@@ -165,6 +165,40 @@ fn a_replacement_takes_its_users_along_one_approval_at_a_time() {
 }
 
 #[test]
+fn a_strangers_resource_is_not_inherited_by_way_of_a_replacement_or_a_failure() {
+    let azure = Azure::start(Server::Embedded);
+    azure.declare_group("rg");
+    azure.until_ready("resourcegroup/rg");
+    let theirs =
+        |name| format!("{}/providers/Microsoft.ManagedIdentity/userAssignedIdentities/{name}", group_id(&azure, "rg"));
+    azure.cloud.put(&theirs("theirs"), json!({"location": "canadacentral", "tags": {"owner": "them"}})).unwrap();
+    let declare = |name| {
+        azure.declare(
+            "managedidentity/UserAssignedIdentity",
+            "id",
+            &format!("forProvider: {{{IN_GROUP}, name: {name}, tags: {{owner: us}}}}"),
+        )
+    };
+    let is_held_as_a_stranger = || azure.until_says("userassignedidentity/id", "was there before this object");
+
+    azure.cloud.inject(Fault::new("PUT", "userAssignedIdentities/refused", Effect::Fail(400)));
+    declare("refused");
+    azure.until_says("userassignedidentity/id", "create failed");
+    declare("theirs");
+    is_held_as_a_stranger();
+
+    // Another name, as the message advises.
+    declare("mine");
+    azure.until_ready("userassignedidentity/id");
+    azure.until_gone("heldchanges -A");
+    declare("theirs");
+    approve(&azure, "id");
+    is_held_as_a_stranger();
+    assert_eq!(azure.cloud.get(&theirs("mine")), None);
+    assert_eq!(azure.cloud.get(&theirs("theirs")).unwrap()["tags"]["owner"], "them");
+}
+
+#[test]
 fn what_vanishes_with_its_parent_comes_back_in_order() {
     let azure = Azure::start(Server::Embedded);
     azure.declare_group("rg");

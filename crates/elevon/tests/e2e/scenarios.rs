@@ -49,6 +49,13 @@ fn a_create_whose_answer_is_lost_is_adopted_or_halts() {
     assert!(doubt.contains(
         "kubectl annotate --overwrite key.kms.aws.m.upbound.io made -n default crossplane.io/external-name=NAME"
     ));
+    // Dropping every annotation is not the same as removing the one that the message names.
+    aws.kubectl
+        .run_with_input(&["replace", "-f", "-"], &manifest("kms/Key", "made", "description: replaced"))
+        .success();
+    aws.until("key/made", |it| {
+        it["status"]["observedGeneration"] == it["metadata"]["generation"] && message(it) == doubt
+    });
     let id = aws.ask("boto3.client('kms').list_keys()['Keys'][0]['KeyId']");
     aws.ok(&format!("annotate key made crossplane.io/external-name={}", id.as_str().unwrap()));
     aws.until_ready("key/made");

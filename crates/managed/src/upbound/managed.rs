@@ -232,6 +232,10 @@ impl Dialect for Managed {
         values::unshown(self.fields(), &object["status"]["atProvider"])
     }
 
+    fn is_read_only(&self) -> bool {
+        !matches!(self.kind.plugin_type(), PluginType::Resource(_))
+    }
+
     fn queries(&self, desired: &Desired) -> Vec<Query> {
         match self.kind.plugin_type() {
             PluginType::Resource(_) => Vec::new(),
@@ -268,7 +272,7 @@ impl Dialect for Managed {
     fn came_with_ours(&self, object: &Value, world: &dyn World) -> bool {
         let attribute = self.kind.row.recipe.as_ref().and_then(|recipe| recipe.setting_of.as_deref());
         let parent = attribute.and_then(|attribute| references::source_of(self.fields(), object, attribute, world));
-        parent.is_some_and(|parent| status::create_mark(&parent) == CreateMark::Succeeded)
+        parent.is_some_and(|parent| status::create_mark(&parent) == Some(CreateMark::Succeeded))
     }
 
     fn learn(&self, object: &mut Value, agreed: &Value) -> bool {
@@ -340,7 +344,7 @@ impl Dialect for Managed {
     }
 
     fn create_mark(&self, object: &Value) -> Option<CreateMark> {
-        Some(status::create_mark(object))
+        status::create_mark(object)
     }
 
     fn mark_create(&self, object: &mut Value, mark: CreateMark, now: Timestamp) {

@@ -174,7 +174,7 @@ pub fn parents(kind: &Kind, fields: &[Field], block: &Block) -> Vec<String> {
             .any(|it| id.contains(it));
         // With a name of its own choosing and a whole id, the id alone says which resource it is.
         let id_is_whole = kind.row.external_name.seed && !id.is_empty();
-        required && (in_id || (field.reference.is_some() && !id_is_whole))
+        in_id || (required && field.reference.is_some() && !id_is_whole)
     };
     fields.iter().filter(is_parent).map(|field| field.attribute.clone()).collect()
 }

@@ -82,7 +82,8 @@ pub fn disturb(fields: &[Field], object: &mut Value, target: &ObjectKey) {
 /// The object from which we took the value of an attribute. None if the user wrote the value.
 pub fn source_of(fields: &[Field], object: &Value, attribute: &str, world: &dyn World) -> Option<Value> {
     let site = sites(fields, object).into_iter().find(|site| site.field.attribute == attribute)?;
-    let stamp = site.stamp(site.value()?);
+    let (value, targets) = site.stamp(site.value()?, &site.named());
+    let stamp = value + &targets;
     annotation(object, RESOLVED)?.split(',').find(|ours| *ours == stamp)?;
     site.candidates(site.named().first()?).iter().find_map(|key| world.object(key))
 }
@@ -136,8 +137,10 @@ impl Site<'_> {
         self.reference.targets.iter().map(selection).collect()
     }
 
-    fn stamp(&self, value: &Value) -> String {
-        digest(&(&self.field.key, value))[..8].into()
+    /// A digest of the value, then one of the targets that gave it.
+    fn stamp(&self, value: &Value, named: &[Value]) -> (String, String) {
+        let targets: Vec<_> = named.iter().map(|it| (&it["name"], &it["namespace"])).collect();
+        (digest(&(&self.field.key, value))[..8].into(), digest(&targets)[..4].into())
     }
 
     fn trouble(&self, cause: Cause, key: &str, what: String, fix: &str) -> Trouble {
@@ -158,8 +161,15 @@ impl Resolver<'_> {
         let selector = &site.holder[&site.reference.selector_key];
         let selecting = !site.selections().is_empty();
         let named = if selecting { self.select(site, selector) } else { site.named() };
-        let ours = site.value().map(|value| site.stamp(value)).filter(|stamp| self.earlier.contains(&**stamp));
-        let open = site.value().is_none() || ours.is_some() || selecting || named.iter().any(always);
+        let stamp = site.value().map(|value| site.stamp(value, &named));
+        let ours = stamp
+            .as_ref()
+            .and_then(|(value, _)| self.earlier.iter().find(|it| it.starts_with(value)))
+            .map(|it| (*it).to_owned());
+        let repointed =
+            ours.is_some() && !stamp.is_some_and(|(value, targets)| self.earlier.contains(&*(value + &targets)));
+        let must_resolve = site.value().is_none() || selecting || named.iter().any(always);
+        let open = must_resolve || ours.is_some();
 
         let mut found = Vec::new();
         let mut outcome = Ok(());
@@ -181,13 +191,15 @@ impl Resolver<'_> {
             }
         }
         if outcome.is_ok() && open && !found.is_empty() {
-            self.write(site, found, selecting);
+            self.write(site, found, (!selecting).then_some(&named));
             return Ok(());
         }
         self.ours.extend(ours);
         match outcome {
             // With a value in hand, a target that is gone stops nothing, and one that is not ready stops only a create.
-            Err(trouble) if site.value().is_some() => {
+            Err(trouble)
+                if site.value().is_some() && !repointed && !(must_resolve && trouble.cause == Cause::Missing) =>
+            {
                 self.unready = self.unready.take().or(Some(trouble).filter(|it| it.cause == Cause::NotReady));
                 Ok(())
             }
@@ -206,8 +218,8 @@ impl Resolver<'_> {
         matches.filter(|key| Some(key) != own.as_ref()).take(limit).map(pointer).collect()
     }
 
-    fn write(&mut self, site: &Site<'_>, mut found: Vec<(String, Value)>, selecting: bool) {
-        if selecting {
+    fn write(&mut self, site: &Site<'_>, mut found: Vec<(String, Value)>, named: Option<&[Value]>) {
+        if named.is_none() {
             found.sort_by(|a, b| a.0.cmp(&b.0));
         }
         // Two targets may give one value, which a set may not hold twice.
@@ -215,11 +227,12 @@ impl Resolver<'_> {
         let values = found.iter().map(|(value, _)| value).filter(|value| seen.insert(*value)).cloned();
         let one_or_all = |all: Vec<Value>| if site.field.form.is_list() { all.into() } else { all[0].clone() };
         let value = reshape(&one_or_all(values.map(Value::from).collect()), &site.field.form, Value::clone);
-        self.ours.insert(site.stamp(&value));
+        let selected: Vec<_> = found.iter().map(|(_, name)| name.clone()).collect();
+        let stamp = site.stamp(&value, named.unwrap_or(&selected));
+        self.ours.insert(stamp.0 + &stamp.1);
         self.writes.push((site.path.field(&site.field.key), value));
-        if selecting {
-            let names = found.into_iter().map(|(_, name)| name).collect();
-            self.writes.push((site.path.field(&site.reference.ref_key), one_or_all(names)));
+        if named.is_none() {
+            self.writes.push((site.path.field(&site.reference.ref_key), one_or_all(selected)));
         }
     }
 

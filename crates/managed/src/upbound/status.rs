@@ -4,21 +4,23 @@ use elevon_model::{Condition, Conditions};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::controls::annotation;
-use crate::{Action, Cause, CreateMark, Presence, Report};
+use super::controls::{annotation, annotation_path};
+use crate::{Action, Cause, CreateMark, Presence, Report, json::take};
 
 pub const CREATE_PENDING: &str = "crossplane.io/external-create-pending";
+/// Stands beside the pending mark, so that removing that on purpose differs from `kubectl replace` dropping them all.
+const CREATE_WITNESS: &str = "elevon.dev/create-begun";
 const CREATE_SUCCEEDED: &str = "crossplane.io/external-create-succeeded";
 const CREATE_FAILED: &str = "crossplane.io/external-create-failed";
 
-pub fn create_mark(object: &Value) -> CreateMark {
+pub fn create_mark(object: &Value) -> Option<CreateMark> {
     let time = |name| annotation(object, name).and_then(|time| time.parse::<Timestamp>().ok());
-    match (time(CREATE_PENDING), time(CREATE_SUCCEEDED), time(CREATE_FAILED)) {
-        (None, ..) => CreateMark::Dismissed,
+    Some(match (time(CREATE_PENDING), time(CREATE_SUCCEEDED), time(CREATE_FAILED)) {
+        (None, ..) => return annotation(object, CREATE_WITNESS).map(|_| CreateMark::Dismissed),
         (pending, succeeded, failed) if pending > succeeded.max(failed) => CreateMark::Pending,
         (_, succeeded, failed) if succeeded >= failed => CreateMark::Succeeded,
         _ => CreateMark::Failed,
-    }
+    })
 }
 
 pub fn mark_create(object: &mut Value, mark: CreateMark, now: Timestamp) {
@@ -29,10 +31,17 @@ pub fn mark_create(object: &mut Value, mark: CreateMark, now: Timestamp) {
         CreateMark::Dismissed => return,
     };
     object["metadata"]["annotations"][name] = format!("{now:.0}").into();
+    if mark == CreateMark::Pending {
+        object["metadata"]["annotations"][CREATE_WITNESS] = "true".into();
+    } else {
+        take(object, &annotation_path(CREATE_WITNESS));
+    }
 }
 
 pub fn report(object: &mut Value, report: &Report, now: Timestamp) {
-    let generation = object["metadata"]["generation"].as_i64();
+    // Until an update is done, the status is about the generation before it. That is what `kubectl wait` looks at.
+    let handled = object["status"]["observedGeneration"].as_i64().filter(|_| report.updating);
+    let generation = handled.or(object["metadata"]["generation"].as_i64());
     let mut conditions = Conditions::of(object);
     // A new object must never look healthy for want of a condition.
     let presence = report.presence.or(conditions.get("Ready").is_none().then_some(Presence::Absent));
