@@ -7,6 +7,7 @@ mod commands;
 mod dialect;
 mod harness;
 mod lifecycle;
+mod operating;
 mod providers;
 mod scenarios;
 mod server;
