@@ -82,6 +82,10 @@ async fn call(State(cloud): State<Arc<Mutex<Cloud>>>, Form(form): Form<Fields>) 
             cloud.topics.insert(arn.clone(), (attributes, pairs("Tags.member", "Key", "Value")));
             format!("<TopicArn>{arn}</TopicArn>")
         }
+        ("SetTopicAttributes", Some((attributes, _))) => {
+            attributes.insert(field("AttributeName"), field("AttributeValue"));
+            String::new()
+        }
         ("GetTopicAttributes", Some((attributes, _))) => list("Attributes", ["entry", "key", "value"], attributes),
         ("ListTagsForResource", Some((_, tags))) => list("Tags", ["member", "Key", "Value"], tags),
         ("GetTopicAttributes" | "ListTagsForResource", None) => return refuse(StatusCode::NOT_FOUND, "NotFound"),
