@@ -11,6 +11,8 @@ use tokio::sync::{Notify, watch};
 pub enum Wake {
     /// The object itself changed, perhaps only by our own hand.
     Edited,
+    /// Something changed that the next poll has to look at.
+    NextPoll,
     /// Something changed that thousands of objects may share.
     Background,
     /// Something changed that it waits for or reads.
@@ -28,6 +30,10 @@ pub struct Slot {
 impl Slot {
     pub fn take(&self) -> Option<Wake> {
         self.pending.lock().take()
+    }
+
+    pub fn is_woken(&self) -> bool {
+        self.pending.lock().is_some()
     }
 
     pub async fn woken(&self) -> Wake {

@@ -60,10 +60,9 @@ fn concerned(cx: &Context, cache: &Cache, key: &ObjectKey, change: &Change) -> V
         // An output that differs at each read would otherwise wake its own writer without end.
         let published = new.as_ref().filter(|it| SECRET.is(kind) && it.controller.is_some());
         let publisher = published.filter(|it| it.value()["type"] != "Opaque").and_then(|it| it.controller.as_ref());
-        wake(
-            &mut index.sources(key).filter(|it| publisher.is_none() || cache.get(it).map(|it| &it.uid) != publisher),
-            why,
-        );
+        let is_publisher = |it: &&ObjectKey| publisher.is_some() && cache.get(it).map(|it| &it.uid) == publisher;
+        wake(&mut index.sources(key).filter(|it| !is_publisher(it)), why);
+        wake(&mut index.sources(key).filter(is_publisher), Wake::NextPoll);
         if let Some(new) = new {
             wake(&mut index.seekers(key, new.controller.as_deref(), |selection| new.fits(selection)), Wake::Now);
         }

@@ -16,7 +16,7 @@ use crate::cache::hash;
 
 /// One configuration of a plugin, shared by the objects that use it.
 pub struct Connection {
-    launch: Launch,
+    pub launch: Launch,
     account: OnceCell<String>,
 }
 

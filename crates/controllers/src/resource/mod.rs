@@ -6,6 +6,7 @@ mod act;
 mod compare;
 mod connect;
 mod explain;
+mod glance;
 mod holds;
 mod lane;
 mod observe;
@@ -29,6 +30,7 @@ use tokio::time::{sleep, sleep_until, timeout};
 pub use self::holds::resume_replacements;
 use self::{
     connect::Connection,
+    glance::{Glance, Rest},
     lane::{Lane, Turn},
 };
 use crate::{
@@ -65,6 +67,8 @@ struct Memory {
     /// The version of the object that the last pass handled, its own writes included.
     intent: u64,
     at_rest: bool,
+    /// Any wake-up ends it.
+    rest: Option<Rest>,
     failures: u32,
     connection: Option<Arc<Connection>>,
     lane: Option<Arc<Lane>>,
@@ -106,6 +110,13 @@ enum Next {
     AfterLooksAt(Vec<ObjectKey>),
 }
 
+impl Next {
+    /// Jitter only shortens the interval, and leaves time for the repair within it.
+    fn poll(interval: Duration) -> Self {
+        Self::After(interval.mul_f64(0.8 + 0.15 * fastrand::f64()))
+    }
+}
+
 struct Task {
     cx: Arc<Context>,
     key: ObjectKey,
@@ -120,9 +131,19 @@ pub async fn work(cx: Arc<Context>, key: ObjectKey, slot: Arc<Slot>) {
     // Only the waits can be cancelled. A pass ends by itself, so that no result of a cloud write is dropped.
     while let Some(pressing) = urgent {
         let Some(turn) = stopping.run_until_cancelled(task.turn(pressing)).await else { return };
-        task.slot.take();
+        if let Some(wake) = task.slot.take() {
+            task.urgency(wake);
+        }
         let began = Instant::now();
-        let next = Box::pin(pass::run(&mut task, turn)).await;
+        let next = match Box::pin(glance::glance(&mut task)).await {
+            Glance::Unchanged(interval) => {
+                drop(turn);
+                Some(Next::poll(interval))
+            }
+            // A wake-up during the read may be about new credentials, so that read no longer counts.
+            Glance::Saw(read) if !task.slot.is_woken() => Box::pin(pass::run(&mut task, turn, Some(read))).await,
+            _ => Box::pin(pass::run(&mut task, turn, None)).await,
+        };
         task.slot.looked.send_replace(Some(began));
         match next {
             None if task.cx.queue.retire(&task.key) => return,
@@ -152,7 +173,8 @@ impl Task {
     async fn turn(&mut self, urgent: bool) -> Turn {
         let lane = self.memory.lane.insert(self.lane()).clone();
         if !urgent {
-            let overtaken = async { while self.urgency(self.slot.woken().await) != Some(true) {} };
+            let slot = self.slot.clone();
+            let overtaken = async { while self.urgency(slot.woken().await) != Some(true) {} };
             tokio::select! {
                 turn = lane.poll() => return turn,
                 () = overtaken => {}
@@ -173,7 +195,7 @@ impl Task {
     }
 
     /// Returns whether the pass that is now due is urgent.
-    async fn wait(&self, next: Next, began: Instant) -> bool {
+    async fn wait(&mut self, next: Next, began: Instant) -> bool {
         let (due, urgent) = match next {
             Next::After(delay) => (began + delay, false),
             Next::Soon(delay) => (began + delay, true),
@@ -192,13 +214,15 @@ impl Task {
     }
 
     /// `None` if the wake-up was only the echo of our own write.
-    fn urgency(&self, wake: Wake) -> Option<bool> {
-        match wake {
+    fn urgency(&mut self, wake: Wake) -> Option<bool> {
+        let urgency = match wake {
             _ if self.cx.get(&self.key).is_none_or(|cached| cached.intent != self.memory.intent) => Some(true),
-            Wake::Edited => None,
+            Wake::Edited | Wake::NextPoll => None,
             Wake::Background => Some(!self.memory.at_rest),
             Wake::Now => Some(true),
-        }
+        };
+        self.memory.rest.take_if(|_| urgency.is_some() || wake == Wake::NextPoll);
+        urgency
     }
 
     async fn looks_at(&self, targets: &[ObjectKey], since: Instant) {

@@ -288,19 +288,16 @@ impl<'a> Pass<'a> {
 
     async fn read(&mut self, session: &Session, prior: &Instance, seeded: bool) -> Result<Option<Instance>, Failure> {
         let Some(resource) = &self.loaded.plugin_type else { return Ok(None) };
-        let start = Instant::now();
-        let read = match session.lease.read(resource, prior).await {
-            Err(failure) if self.dialect.means_absent(&failure.to_string(), seeded) => Ok(None),
-            read => read,
+        let (glanced, start) = (self.glanced.take().filter(|_| !seeded), Instant::now());
+        let is_new = glanced.is_none();
+        let read = match glanced {
+            Some(read) => *read,
+            None => session.lease.read(resource, prior).await,
         };
-        let took = start.elapsed();
-        self.cx.metrics.cloud_call("read", read.is_ok(), took);
-        // Some plugins wait on purpose before they believe that something is gone.
-        if let Some(lane) = self.memory.lane.as_ref().filter(|_| !matches!(read, Ok(None))) {
-            lane.budget.lock().record(read.is_ok(), took, self.memory.usual_read);
-        }
-        if let Ok(Some(_)) = read {
-            self.memory.usual_read = Some(self.memory.usual_read.map_or(took, |usual| (usual * 3 + took) / 4));
+        let read =
+            read.or_else(|it| if self.dialect.means_absent(&it.to_string(), seeded) { Ok(None) } else { Err(it) });
+        if is_new {
+            super::glance::spend(self.cx, self.memory, &read, start.elapsed());
         }
         read
     }

@@ -7,11 +7,11 @@ use std::{
 
 use elevon_managed::{Backoff, Cause, Controls, Dialect, Facts, Presence, Report, Step, Trouble, decide};
 use elevon_model::{ObjectKey, Problem};
-use elevon_plugins::Instance;
+use elevon_plugins::{Failure, Instance};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Memory, Next, Task, compare::Comparison, connect::Session, holds, lane::Turn, world::Seen};
+use super::{Memory, Next, Task, compare::Comparison, connect::Session, glance::Rest, holds, lane::Turn, world::Seen};
 use crate::{
     ApiError,
     cache::Cached,
@@ -38,6 +38,8 @@ pub struct Pass<'a> {
     pub world: Seen<'a>,
     pub turn: Option<Turn>,
     pub began: Instant,
+    /// A read that has been made already.
+    pub glanced: Option<Box<Result<Option<Instance>, Failure>>>,
     /// The object as the API server has it, and as it is to become.
     stored: Value,
     pub object: Value,
@@ -49,6 +51,8 @@ pub struct Pass<'a> {
     held: Option<Option<String>>,
     /// Its replacement is approved, and waits for its users.
     pub making_way: bool,
+    /// The last step found nothing to do, and nothing in doubt.
+    agreed: bool,
 }
 
 /// Why a pass ends early.
@@ -81,7 +85,7 @@ pub enum Then {
 }
 
 /// `None` when the object is gone.
-pub async fn run(task: &mut Task, turn: Turn) -> Option<Next> {
+pub async fn run(task: &mut Task, turn: Turn, glanced: Option<Box<Result<Option<Instance>, Failure>>>) -> Option<Next> {
     let Task { cx, key, slot, memory } = task;
     let (Some(cached), Some(kind)) = (cx.get(key), cx.kinds.managed(&key.kind)) else {
         return match tidy(cx, key).await {
@@ -106,6 +110,7 @@ pub async fn run(task: &mut Task, turn: Turn) -> Option<Next> {
         world: Seen::new(cx),
         turn: Some(turn),
         began: Instant::now(),
+        glanced,
         object: stored.clone(),
         deleting: cached.deleting,
         report: Report::default(),
@@ -113,6 +118,7 @@ pub async fn run(task: &mut Task, turn: Turn) -> Option<Next> {
         backoff: Backoff::default(),
         held: None,
         making_way: false,
+        agreed: false,
         kind: &kind,
         cx,
         key,
@@ -205,6 +211,7 @@ impl Pass<'_> {
         let step = decide(&facts);
         tracing::debug!("{}: {cloud:?}, so {step:?}", self.key);
         self.held = Some((facts.approved || matches!(step, Step::Hold(_))).then(|| digest.clone()));
+        self.agreed = step == Step::Rest && self.memory.futile.is_none();
         if doomed_by.is_none() {
             self.make_way();
         }
@@ -231,9 +238,8 @@ impl Pass<'_> {
         }
     }
 
-    /// Jitter only shortens the interval, and leaves time for the repair within it.
     pub fn next_poll(&self) -> Next {
-        Next::After(self.interval.mul_f64(0.8 + 0.15 * fastrand::f64()))
+        Next::poll(self.interval)
     }
 
     pub fn is_finalized(&self) -> bool {
@@ -354,6 +360,9 @@ impl Pass<'_> {
             }
         }
         self.memory.at_rest = cause.is_none() && self.report.presence == Some(Presence::Exists);
+        // Nothing wakes an object when one of the host's files changes.
+        let may_glance = self.memory.at_rest && self.agreed && !self.world.has_read_a_file();
+        self.memory.rest = may_glance.then_some(Rest { interval: self.interval, glances: 0 });
         Ok(match (cause, next) {
             (Some(Cause::Access | Cause::Observe | Cause::Publish | Cause::Failed(_)), None) => self.retry(),
             (_, next) => {

@@ -1,6 +1,10 @@
 //! What a dialect may see, from the cache. It notes every secret that it hands out.
 
-use std::{collections::BTreeMap, io::Read};
+use std::{
+    collections::BTreeMap,
+    io::Read,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use elevon_managed::{Redactor, Selection, World};
@@ -16,11 +20,16 @@ const LARGEST_FILE: u64 = 1 << 20;
 pub struct Seen<'a> {
     cx: &'a Context,
     pub redactor: Mutex<Redactor>,
+    read_a_file: AtomicBool,
 }
 
 impl<'a> Seen<'a> {
     pub fn new(cx: &'a Context) -> Self {
-        Self { cx, redactor: Mutex::default() }
+        Self { cx, redactor: Mutex::default(), read_a_file: AtomicBool::default() }
+    }
+
+    pub fn has_read_a_file(&self) -> bool {
+        self.read_a_file.load(Relaxed)
     }
 
     pub fn hide(&self, secrets: impl IntoIterator<Item = impl AsRef<str>>) {
@@ -55,6 +64,7 @@ impl World for Seen<'_> {
     }
 
     fn host_file(&self, path: &str) -> Result<String, String> {
+        self.read_a_file.store(true, Relaxed);
         let mut text = String::new();
         let read = std::fs::File::open(path).and_then(|file| file.take(LARGEST_FILE).read_to_string(&mut text));
         self.hide([&text]);
