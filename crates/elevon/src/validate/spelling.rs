@@ -8,7 +8,9 @@ use elevon_model::{FieldPath, GroupKind, Problem, closest};
 use super::composite::XRD;
 
 /// Kinds that often stand beside managed resources, and for which Elevon has no schema.
-const CROSSPLANE: [(&str, &[&str]); 4] = [
+const CROSSPLANE: [(&str, &[&str]); 6] = [
+    ("meta.pkg.crossplane.io", &["Configuration", "Function", "Provider"]),
+    ("pkg.crossplane.io", &["ConfigurationRevision", "FunctionRevision", "Lock"]),
     ("apiextensions.crossplane.io", &["Composition", "CompositionRevision", "EnvironmentConfig", "Usage"]),
     ("pkg.crossplane.io", &["Configuration", "ControllerConfig", "DeploymentRuntimeConfig", "Function", "ImageConfig"]),
     ("protection.crossplane.io", &["ClusterUsage", "Usage"]),
@@ -69,7 +71,8 @@ pub fn diagnose(wanted: &GroupKind, api_version: &str, mut known: BTreeSet<Group
             at("apiVersion", format!("{group} has no kind {kind}")).fix(format!("Did you mean the group {likely}?")),
         ),
         None if belongs_to_platform(wanted) => None,
-        None if !siblings.is_empty() => {
+        // Of a user's own group, the inputs may define only some kinds.
+        None if !siblings.is_empty() && Cloud::of_group(group).is_some() => {
             let related = siblings
                 .iter()
                 .filter(|it| it.contains(kind) || kind.contains(**it))

@@ -151,6 +151,14 @@ spec:
 }
 
 #[test]
+fn the_kinds_of_other_projects_can_be_passed_over() {
+    let manifests =
+        "{apiVersion: example.org/v1, kind: Widget}\n---\n{apiVersion: meta.pkg.crossplane.io/v1, kind: Configuration}";
+    let printed = validate(&["-f", "-", "--skip-unknown-kinds"], manifests).success();
+    assert_eq!(printed, "0 valid, 0 invalid, 2 not checked for lack of a schema (Configuration, Widget)\n");
+}
+
+#[test]
 fn a_provider_among_the_inputs_brings_its_kinds() {
     let manifests = "apiVersion: pkg.crossplane.io/v1
 kind: Provider
