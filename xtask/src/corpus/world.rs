@@ -17,10 +17,12 @@ use super::{Catalog, Loaded};
 pub const INVALID: &str = "the example is invalid";
 pub const INCOMPLETE: &str = "refers to something that its file lacks";
 
+type ByApiVersion = HashMap<String, Schema>;
+
 /// Loads each kind, and compiles each version's schema, once.
 pub struct Kinds<'a> {
     catalog: &'a Catalog,
-    loaded: HashMap<GroupKind, Option<(Rc<Loaded>, HashMap<String, Schema>)>>,
+    loaded: HashMap<GroupKind, Option<(Rc<Loaded>, ByApiVersion)>>,
 }
 
 impl<'a> Kinds<'a> {
