@@ -22,6 +22,10 @@ use clap::{CommandFactory, Parser};
 
 use crate::rollout::Goal;
 
+/// It gives back what a burst of large definitions has used; the system's allocator keeps a sixth more.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A cloud control plane in one binary: Crossplane's manifests and kubectl commands, without the cluster.
 #[derive(Parser)]
 #[command(name = "elevon", version)]
