@@ -24,6 +24,7 @@ pub struct Api {
     pub oidc: Option<Oidc>,
     pub audit: AuditLog,
     pub limiter: Limiter,
+    pub refusals: Limiter,
     pub outbound: Outbound,
     /// Where clients reach the server, once it listens.
     pub url: OnceLock<String>,

@@ -37,12 +37,16 @@ pub struct Entry {
     pub warnings: Vec<String>,
 }
 
+/// Whoever sends a request must not decide how much of the log it takes.
+fn cut(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}
+
 impl Entry {
     pub fn new(head: &http::request::Parts, attributes: Attributes, address: Option<IpAddr>) -> Self {
-        let cut = |text: &str| text[..text.floor_char_boundary(4096)].to_owned();
         Self {
-            uri: cut(head.uri.path_and_query().map_or("", |path| path.as_str())),
-            user_agent: cut(header(head, "user-agent")),
+            uri: cut(head.uri.path_and_query().map_or("", |path| path.as_str()), 2048).into(),
+            user_agent: cut(header(head, "user-agent"), 256).into(),
             address,
             ..Self::without_request(attributes)
         }
@@ -80,7 +84,8 @@ impl Entry {
         if self.user.as_ref().is_some_and(|user| user.is_own()) && self.impersonated.is_none() {
             return !self.annotations.keys().any(|name| name.starts_with(CAUSE_PREFIX));
         }
-        let browsing = !self.attributes.is_resource() && !self.attributes.path.starts_with("/elevon/");
+        let browsing =
+            !self.attributes.is_resource() && !self.attributes.path.trim_start_matches('/').starts_with("elevon/");
         code == 429 || browsing && !matches!(code, 401 | 403)
     }
 }
@@ -140,7 +145,7 @@ fn line(entry: &Entry, outcome: Result<u16, &Status>) -> serde_json::Result<Vec<
         object_ref: object_ref
             .into_iter()
             .filter(|(_, it)| !it.is_empty())
-            .map(|(field, it)| (field, it.as_str()))
+            .map(|(field, it)| (field, cut(it, 320)))
             .collect(),
         response_status: match outcome {
             Ok(code) => json!({"metadata": {}, "code": code}),
@@ -149,7 +154,7 @@ fn line(entry: &Entry, outcome: Result<u16, &Status>) -> serde_json::Result<Vec<
                 json!({"metadata": {}, "status": "Failure", "reason": reason, "code": code})
             }
             Err(Status { code, reason, message, .. }) => {
-                json!({"metadata": {}, "status": "Failure", "reason": reason, "message": message, "code": code})
+                json!({"metadata": {}, "status": "Failure", "reason": reason, "message": cut(message, 1024), "code": code})
             }
         },
         request_object: entry.body.as_ref(),

@@ -124,6 +124,17 @@ where
             Instant::now(),
         )?),
     };
+    if !authenticated
+        .as_ref()
+        .is_ok_and(|user| !user.is_anonymous() || api.index.policy.authorise(user, &attributes).is_ok())
+    {
+        drop(api.refusals.admit(
+            &peer.address.map(|ip| ip.to_string()).unwrap_or_default(),
+            true,
+            false,
+            Instant::now(),
+        )?);
+    }
     let authenticated = authenticated?;
     entry.impersonated = api.index.policy.impersonate(&authenticated, &head.headers)?.map(Arc::new);
     let user = entry.impersonated.clone().unwrap_or(authenticated);

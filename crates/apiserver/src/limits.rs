@@ -18,6 +18,9 @@ pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_REQUESTS_IN_FLIGHT: usize = 500;
 const BURST: Duration = Duration::from_secs(2);
 
+/// For each address. Each refusal is a line of the audit log, and strangers must not be able to rotate that away.
+pub const REFUSALS: Limits = Limits { requests_per_second: 20, watches: 0 };
+
 pub struct Limiter {
     limits: Limits,
     users: Mutex<HashMap<String, Usage>>,

@@ -44,6 +44,7 @@ impl Server {
             data_dir: options.data_dir.clone(),
             hooks: options.hooks.clone(),
             limiter: Limiter::new(options.limits),
+            refusals: Limiter::new(crate::limits::REFUSALS),
             schemas: Default::default(),
             outbound: Default::default(),
             url: OnceLock::new(),

@@ -131,9 +131,10 @@ impl Policy {
     }
 }
 
-/// State records, backups and new credentials: no role short of everything reaches them.
+/// State records, the mark of a restore, backups and new credentials: no role short of everything reaches them.
 fn is_reserved(asked: &Attributes) -> bool {
-    asked.group.is_empty() && asked.resource == SECRETS && asked.namespace == SYSTEM_NAMESPACE
+    let writes_marks = asked.resource == "configmaps" && !matches!(&*asked.verb, "get" | "list" | "watch");
+    asked.group.is_empty() && asked.namespace == SYSTEM_NAMESPACE && (asked.resource == SECRETS || writes_marks)
         || asked.path.trim_start_matches('/').starts_with("elevon/")
 }
 

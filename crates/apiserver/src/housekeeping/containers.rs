@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::{amend, delete_all, is_served, remove_finalizer, unless_gone};
+use super::{amend, delete_all, remove_finalizer, unless_gone};
 use crate::api::Api;
 use crate::json::Json;
 use crate::kinds::Builtin;
@@ -26,7 +26,7 @@ pub async fn empty_namespace(api: &Arc<Api>, key: &Key) -> Result<()> {
     };
     let cause = format!("its namespace {} was deleted", key.name());
     let mut ranges = api.store.read(|snapshot| snapshot.resources_in(key.name()))?;
-    ranges.retain(|range| is_served(api, &range.resource));
+    ranges.retain(|range| api.index.kinds.stored_as(&range.resource).is_some_and(|kind| kind.namespaced));
     // Custom objects go first, so that their controllers see them being deleted while their Secrets still exist.
     ranges.sort_by_key(|range| Builtin::stored_as(&range.resource).is_some());
     let mut remaining = Vec::new();

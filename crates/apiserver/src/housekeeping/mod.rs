@@ -168,7 +168,7 @@ async fn sweep(api: Arc<Api>, event_ttl: Duration) {
     loop {
         sleep(SWEEP_INTERVAL.min(event_ttl)).await;
         api.store.history.forget_old();
-        api.limiter.forget_idle(Instant::now());
+        [&api.limiter, &api.refusals].into_iter().for_each(|limiter| limiter.forget_idle(Instant::now()));
         let expire = async {
             let cutoff = jiff::Timestamp::now().checked_sub(event_ttl).unwrap_or(jiff::Timestamp::MIN);
             let expired =
@@ -182,7 +182,9 @@ async fn sweep(api: Arc<Api>, event_ttl: Duration) {
 }
 
 fn call(api: &Arc<Api>, key: &Key) -> Result<Call> {
-    let kind = api.index.kinds.stored_as(&key.resource).ok_or_else(Status::no_such_path)?;
+    // What an earlier definition of another scope has left behind is not the object that has its name now.
+    let kind = api.index.kinds.stored_as(&key.resource).filter(|kind| kind.namespaced != key.namespace().is_empty());
+    let kind = kind.ok_or_else(Status::no_such_path)?;
     Ok(Call::own(api, kind.stored(), key.namespace(), key.name()))
 }
 

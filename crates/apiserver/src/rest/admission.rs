@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::{Call, scale};
 use crate::json::Json;
 use crate::kinds::{Builtin, definition, rules};
+use crate::request::Attributes;
 use crate::status::{Result, Subject};
 use crate::{Admission, Operation};
 
@@ -66,6 +67,19 @@ impl Call {
     /// Validation, and then the say of the access rules and the hooks.
     pub(super) async fn review(&mut self, object: &Value, old: Option<&Value>) -> Result<()> {
         Subject { kind: object["kind"].text(), ..self.subject() }.check(self.validate(object, old)?)?;
+        // Naming an owner that does not exist has the garbage collector delete the object.
+        let owners = &object["metadata"]["ownerReferences"];
+        if old.is_some_and(|old| old["metadata"]["ownerReferences"] != *owners && !owners.items().is_empty()) {
+            let delete = Attributes {
+                verb: "delete".into(),
+                group: self.kind.group.clone(),
+                resource: self.kind.names.plural.clone(),
+                namespace: self.namespace.clone(),
+                name: self.name.clone(),
+                ..Attributes::default()
+            };
+            self.api.index.policy.authorise(&self.user, &delete)?;
+        }
         match self.kind.builtin {
             Some(builtin) if builtin.is_rbac() => {
                 self.api.index.policy.check_escalation(&self.user, builtin, object, old)

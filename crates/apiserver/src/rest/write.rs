@@ -262,7 +262,8 @@ impl Call {
     pub(super) async fn commit(&self, action: Action, guard: Option<(Key, u64)>) -> Result<Option<Arc<Record>>> {
         if let Action::Create(new) | Action::Replace { new, .. } = &action
             && new.size() > MAX_OBJECT_BYTES
-            && !new.meta().deleting()
+            // It must stay possible to delete an object that is at the limit, and to take its finalizers off.
+            && !matches!(&action, Action::Replace { old, .. } if new.meta().deleting() && (!old.meta().deleting() || new.size() <= old.size()))
         {
             let Subject { kind, name, .. } = self.kind.by_kind(&self.name);
             return Err(Status::too_large(format_args!(

@@ -63,6 +63,30 @@ async fn a_service_account_token_dies_with_its_account() {
 }
 
 #[tokio::test]
+async fn giving_an_object_an_owner_takes_the_right_to_delete_it() {
+    let it = Fixture::start().await;
+    let rules = json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["patch"]}]);
+    it.admin.post(&format!("{RBAC}/clusterroles"), json!({"metadata": {"name": "patcher"}, "rules": rules})).await.ok();
+    it.grant("ana", "patcher", "").await;
+    it.admin.post(MAPS, named("a")).await.ok();
+    let (ana, map) = (it.user("user=ana").await, format!("{MAPS}/a"));
+    ana.patch(&map, json!({"data": {"a": "b"}})).await.ok();
+    let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "none", "uid": "1"});
+    ana.patch(&map, json!({"metadata": {"ownerReferences": [owner]}})).await.refused(403, "cannot delete");
+}
+
+#[tokio::test]
+async fn a_client_can_neither_flood_the_audit_log_nor_stay_out_of_it() {
+    let it = Fixture::start().await;
+    it.admin.post("//elevon/v1/kubeconfig?user=a&seconds=9", json!({})).await.ok();
+    assert_eq!(it.audit_log().len(), 1);
+    let (stranger, path) = (it.bearer("nonsense").await, format!("{MAPS}/{}", "a".repeat(10_000)));
+    let replies = futures::future::join_all((0..300).map(|_| stranger.get(&path))).await;
+    assert!(replies.iter().any(|reply| reply.code == 429));
+    assert!(it.audit_log().iter().all(|entry| entry.to_string().len() < 4096));
+}
+
+#[tokio::test]
 async fn state_records_are_for_administrators_alone() {
     let it = Fixture::start().await;
     it.own.post(STATE, named("state")).await.ok();
@@ -89,6 +113,7 @@ async fn state_records_are_for_administrators_alone() {
     ] {
         ana.send(method, &format!("{STATE}{path}"), &[], "").await.refused(403, "only administrators");
     }
+    ana.delete("/api/v1/namespaces/elevon-system/configmaps/restored").await.refused(403, "only administrators");
     ana.get("/elevon/v1/backup").await.refused(403, "only administrators");
     ana.post("/elevon/v1/kubeconfig?user=a&seconds=9", json!({})).await.refused(403, "only administrators");
     ana.delete("/api/v1/secrets").await.refused(405, "");

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use elevon_managed::{Cause, Trouble, api::SECRET};
-use elevon_model::{ObjectKey, Problem};
+use elevon_model::{ObjectKey, Problem, SYSTEM_NAMESPACE};
 use ring::rand::{SystemRandom, generate};
 use serde_json::Value;
 
@@ -59,6 +59,9 @@ impl Pass<'_> {
         secret_type: &str,
         data: &BTreeMap<String, Vec<u8>>,
     ) -> Result<(), ApiError> {
+        if key.namespace.as_deref() == Some(SYSTEM_NAMESPACE) {
+            return Err(ApiError { code: 403, message: format!("the Secrets of {SYSTEM_NAMESPACE} are Elevon's own") });
+        }
         let old = self.cx.get(key).map(|old| old.value());
         let mut secret = old.clone().unwrap_or_else(|| {
             let mut secret = SECRET.named(key.namespace.as_deref(), &key.name);
