@@ -24,7 +24,11 @@ impl Spinner {
 
     pub fn report(&self, progress: &Progress) {
         match progress {
-            Progress::Skipped { .. } => self.0.suspend(|| eprintln!("  {}: {progress}", self.0.prefix())),
+            Progress::Skipped { .. } => {
+                // The bar is locked while it is suspended, so it cannot be asked then.
+                let subject = self.0.prefix();
+                self.0.suspend(|| eprintln!("  {subject}: {progress}"));
+            }
             Progress::Downloading { done, total: Some(total) } => {
                 self.show(progress, "{bar:24.cyan} {bytes} of {total_bytes}");
                 self.0.set_length(*total);

@@ -228,3 +228,14 @@ fn completions_know_the_flags() {
         assert_says(&run(&mut elevon(&["completions", shell]), "").success(), &["no-wait", "plugin-dir"]);
     }
 }
+
+#[test]
+fn a_registry_that_cannot_be_reached_is_skipped_with_a_message() {
+    let (cache, nowhere) = (elevon_testkit::temp_dir(), format!("https://127.0.0.1:{}", elevon_testkit::free_port()));
+    let mut demo = crate::harness::elevon(&["demo", "--once", "--registry-url", &nowhere]);
+    // With no installer on the path, the next source fails too, and nothing is downloaded.
+    demo.env_clear().env("HOME", cache.path()).env("PATH", cache.path());
+    let mut demo = elevon_testkit::Process::spawn(&mut demo);
+    assert!(!demo.wait(crate::harness::PATIENCE).success());
+    assert!(demo.log().contains("hashicorp/azurerm 4.74.0: ") && demo.log().contains("--plugin-dir"), "{}", demo.log());
+}
