@@ -25,6 +25,9 @@ const PAUSE: Duration = Duration::from_millis(100);
 /// How far discovery may lag behind a CustomResourceDefinition.
 const LAG: Duration = Duration::from_secs(10);
 
+/// A kind can arrive between two requests, and its versions one by one, so "never" has to hold for this long.
+const SECOND_LOOK: Duration = Duration::from_secs(1);
+
 pub struct Kind {
     pub resource: ApiResource,
     pub namespaced: bool,
@@ -58,7 +61,7 @@ impl Kinds {
     pub async fn find(&self, target: &Target, waiting: impl Fn(String)) -> Result<Kind, State> {
         let start = Instant::now();
         let refused = |error| State::Refused(explain(error));
-        let mut was_hopeless = false;
+        let mut hopeless_since = None;
         loop {
             let served = self.discover(&target.api_version).await.map_err(refused)?;
             if let Some(found) = served.iter().find(|it| *it.kind == *target.key.kind.kind) {
@@ -68,17 +71,20 @@ impl Kinds {
                 let categories = found.categories.clone().unwrap_or_default();
                 return Ok(Kind { resource, namespaced: found.namespaced, categories });
             }
-            if let Some(reason) = self.other_version(target).await.map_err(refused)? {
-                return Err(State::Refused(reason));
-            }
-            if self.goal == Goal::Gone {
-                return Err(State::Done("gone, like its kind".into()));
-            }
-            match self.outlook(target, &served, start.elapsed()).await.map_err(refused)? {
-                Outlook::Coming(reason) => waiting(reason),
-                Outlook::Never(reason) if was_hopeless => return Err(State::Refused(reason)),
-                // Look once more, since the kind can arrive between two requests.
-                Outlook::Never(_) => was_hopeless = true,
+            let outlook = match self.other_version(target).await.map_err(refused)? {
+                Some(outlook) => outlook,
+                None if self.goal == Goal::Gone => return Err(State::Done("gone, like its kind".into())),
+                None => self.outlook(target, &served, start.elapsed()).await.map_err(refused)?,
+            };
+            match outlook {
+                Outlook::Coming(reason) => {
+                    hopeless_since = None;
+                    waiting(reason);
+                }
+                Outlook::Never(reason) if hopeless_since.get_or_insert_with(Instant::now).elapsed() > SECOND_LOOK => {
+                    return Err(State::Refused(reason));
+                }
+                Outlook::Never(_) => {}
             }
             sleep(PAUSE).await;
         }
@@ -100,8 +106,8 @@ impl Kinds {
         Ok(served)
     }
 
-    /// The complaint, if the server has the kind only in versions other than the target's.
-    async fn other_version(&self, target: &Target) -> Result<Option<String>> {
+    /// If the server has the kind only in versions other than the target's.
+    async fn other_version(&self, target: &Target) -> Result<Option<Outlook>> {
         let wanted = &target.key.kind;
         let groups = self.client.list_api_groups().await?.groups;
         let mut offered = Vec::new();
@@ -111,9 +117,16 @@ impl Kinds {
                 offered.push(version.group_version);
             }
         }
-        let is_wrong = !offered.is_empty() && !offered.contains(&target.api_version);
-        Ok(is_wrong.then(|| {
-            format!("apiVersion: {} does not have this kind. Use {}", target.api_version, offered.join(" or "))
+        if offered.is_empty() {
+            return Ok(None);
+        }
+        let (api_version, version) = (&target.api_version, target.api_version.rsplit('/').next());
+        let is_tabled =
+            || upbound::Kind::find(wanted).is_some_and(|it| it.version_names().any(|it| Some(it) == version));
+        Ok(Some(if offered.contains(api_version) || is_tabled() {
+            Outlook::Coming(format!("waiting for {api_version} to be served"))
+        } else {
+            Outlook::Never(format!("apiVersion: {api_version} does not have this kind. Use {}", offered.join(" or ")))
         }))
     }
 
