@@ -9,11 +9,15 @@ use std::{
     path::Path,
 };
 
+/// Every definition is written with it.
+const BUILDER: &str = "../model/src/openapi.rs";
+
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=data");
     println!("cargo::rerun-if-changed=src");
+    println!("cargo::rerun-if-changed={BUILDER}");
     let mut sources = DefaultHasher::new();
-    ["data", "src"].into_iter().try_for_each(|folder| hash_tree(Path::new(folder), &mut sources))?;
+    ["data", "src", BUILDER].into_iter().try_for_each(|folder| hash_tree(Path::new(folder), &mut sources))?;
     println!("cargo::rustc-env=SOURCES_DIGEST={:x}", sources.finish());
 
     for cloud in ["aws", "azure", "gcp"] {

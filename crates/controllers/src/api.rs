@@ -2,7 +2,7 @@
 
 use elevon_managed::api::FixedKind;
 use elevon_model::{GroupKind, ObjectKey};
-use http::{Method, Request, Response, header};
+use http::{HeaderValue, Method, Request, Response, header};
 use kube::client::Body;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
@@ -50,6 +50,11 @@ impl Endpoint {
         format!("{}.{}", self.plural, self.kind.group)
     }
 
+    pub fn key_of(&self, object: &Value) -> ObjectKey {
+        let metadata = &object["metadata"];
+        self.kind.object(metadata["namespace"].as_str(), metadata["name"].as_str().unwrap_or_default())
+    }
+
     fn collection(&self, namespace: Option<&str>) -> String {
         let root = if self.kind.group.is_empty() { "api" } else { "apis" };
         let scope = namespace.map(|namespace| format!("namespaces/{}/", escape(namespace))).unwrap_or_default();
@@ -70,7 +75,7 @@ impl Endpoint {
 }
 
 /// Names come from users' manifests, and must not be able to lead to another path.
-fn escape(text: &str) -> impl std::fmt::Display {
+pub(crate) fn escape(text: &str) -> impl std::fmt::Display {
     const UNSAFE: &percent_encoding::AsciiSet = &percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'.');
     percent_encoding::utf8_percent_encode(text, UNSAFE)
 }
@@ -106,6 +111,28 @@ impl From<kube::Error> for ApiError {
             other => Self::unanswered(other),
         }
     }
+}
+
+/// How a server-side apply is made. It always takes over the fields that it names.
+#[derive(Clone, Copy, Debug)]
+pub struct Applying<'a> {
+    pub manager: &'a str,
+    pub to_status: bool,
+    pub dry_run: bool,
+}
+
+impl<'a> Applying<'a> {
+    pub fn by(manager: &'a str) -> Self {
+        Self { manager, to_status: false, dry_run: false }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Deleting<'a> {
+    /// Refuse with a conflict if the object is no longer this one.
+    pub uid: Option<&'a str>,
+    /// The object stays until what it owns is gone.
+    pub foreground: bool,
 }
 
 #[derive(Clone)]
@@ -146,9 +173,31 @@ impl Api {
         self.write(Method::PATCH, at, at.item(key) + "/status", patch.to_string()).await
     }
 
-    /// An object that is gone already is no error.
+    /// With `metadata.uid` in `object`, it creates nothing; with `resourceVersion`, it is conditional.
+    pub async fn apply(&self, at: &Endpoint, object: &Value, how: Applying<'_>) -> Result<Value, ApiError> {
+        let (part, dry_run) =
+            (if how.to_status { "/status" } else { "" }, if how.dry_run { "&dryRun=All" } else { "" });
+        let path =
+            format!("{}{part}?force=true&fieldManager={}{dry_run}", at.item(&at.key_of(object)), escape(how.manager));
+        let mut request = request(Method::PATCH, path, at.accept(false), object.to_string().into())?;
+        request.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/apply-patch+yaml"));
+        self.send(request).await
+    }
+
+    /// Any document that the server has at `path`, such as those of discovery.
+    pub async fn document(&self, path: String) -> Result<Option<Value>, ApiError> {
+        absent_as_none(self.call(Method::GET, path, "application/json", Vec::new()).await)
+    }
+
     pub async fn delete(&self, at: &Endpoint, key: &ObjectKey) -> Result<(), ApiError> {
-        let options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "propagationPolicy": "Background"});
+        self.delete_with(at, key, Deleting::default()).await
+    }
+
+    /// An object that is gone already is no error.
+    pub async fn delete_with(&self, at: &Endpoint, key: &ObjectKey, how: Deleting<'_>) -> Result<(), ApiError> {
+        let policy = if how.foreground { "Foreground" } else { "Background" };
+        let mut options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "propagationPolicy": policy});
+        how.uid.inspect(|uid| options["preconditions"]["uid"] = (*uid).into());
         let answer = self.call::<serde::de::IgnoredAny>(
             Method::DELETE,
             at.item(key),
@@ -208,8 +257,12 @@ impl Api {
         accept: &str,
         body: Vec<u8>,
     ) -> Result<T, ApiError> {
+        self.send(request(method, path, accept, body)?).await
+    }
+
+    async fn send<T: DeserializeOwned>(&self, request: Request<Vec<u8>>) -> Result<T, ApiError> {
         // Not `Client::request`: that logs an answer that it cannot parse, and ours hold secrets.
-        let answer = self.0.request_text(request(method, path, accept, body)?).await?;
+        let answer = self.0.request_text(request).await?;
         serde_json::from_str(&answer).map_err(ApiError::unanswered)
     }
 }

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    Api, ApiError, Endpoint, Options,
+    Api, ApiError, Discovery, Endpoint, Options,
     cache::{Cache, Cached},
     kinds::{Kinds, Plugin},
     metrics::Metrics,
@@ -25,6 +25,7 @@ use crate::{
 
 pub struct Context {
     pub api: Api,
+    pub discovery: Discovery,
     pub options: Options,
     pub cache: RwLock<Cache>,
     pub watches: Watches,
@@ -46,6 +47,7 @@ pub struct Context {
 impl Context {
     pub fn new(api: Api, options: Options) -> Self {
         Self {
+            discovery: Discovery::new(api.clone()),
             api,
             pool: Pool::new(options.pool.clone()),
             options,
@@ -134,7 +136,7 @@ impl Context {
             return Ok(None);
         }
         patch["metadata"]["resourceVersion"] = old["metadata"]["resourceVersion"].clone();
-        Ok(Some(self.remember(at, self.api.patch(at, &key_of(at, old), &patch).await?)))
+        Ok(Some(self.remember(at, self.api.patch(at, &at.key_of(old), &patch).await?)))
     }
 
     /// Writes `status` if it differs from that of `old`.
@@ -146,7 +148,7 @@ impl Context {
     ) -> Result<Option<Value>, ApiError> {
         let Some(patch) = merge_patch(&old["status"], status) else { return Ok(None) };
         let patch = json!({"metadata": {"uid": old["metadata"]["uid"]}, "status": patch});
-        Ok(Some(self.remember(at, self.api.patch_status(at, &key_of(at, old), &patch).await?)))
+        Ok(Some(self.remember(at, self.api.patch_status(at, &at.key_of(old), &patch).await?)))
     }
 
     /// Sets conditions and other members of a status, and leaves the rest.
@@ -176,10 +178,6 @@ impl Context {
         set_finalizers(&mut new, &[finalizer], kept);
         Ok(self.update(at, &old, &new).await?.unwrap_or(old))
     }
-}
-
-fn key_of(at: &Endpoint, object: &Value) -> ObjectKey {
-    at.kind.object(object["metadata"]["namespace"].as_str(), object["metadata"]["name"].as_str().unwrap_or_default())
 }
 
 /// Kubernetes takes no new finalizer on an object that is being deleted.

@@ -9,7 +9,9 @@ mod api;
 mod cache;
 mod configs;
 mod context;
+mod discovery;
 mod events;
+mod holds;
 mod kinds;
 mod metrics;
 mod packages;
@@ -27,7 +29,8 @@ use elevon_sources::Finder;
 use serde_json::Value;
 
 pub use self::{
-    api::{Api, ApiError, Endpoint},
+    api::{Api, ApiError, Applying, Deleting, Endpoint},
+    discovery::{Discovery, Served},
     kinds::{LoadError, load_schemas},
     startup::StartError,
 };

@@ -38,6 +38,9 @@ pub fn changed(cx: &Arc<Context>, key: &ObjectKey, change: &Change) {
     if CRD.is(&key.kind) && change.new.is_none() {
         cx.kinds.defined_by(&key.name).inspect(|kind| cx.watches.stop(kind));
     }
+    if CRD.is(&key.kind) && change.old.is_some() {
+        key.name.split_once('.').inspect(|(_, group)| cx.discovery.forget(group));
+    }
     let woken = concerned(cx, &cx.cache.read(), key, change);
     woken.iter().for_each(|(key, why)| wake(cx, key, *why));
 }

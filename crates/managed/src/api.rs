@@ -1,79 +1,34 @@
 //! The kinds that exist before any provider is installed.
 
-use elevon_model::GroupKind;
+pub use elevon_model::FixedKind;
 use serde_json::{Value, json};
 
 use crate::openapi::{
-    Keywords, age_column, boolean, column, condition_column, conditions, definition, integer, list, map, names, object,
-    one_of, plural, string, strings, version,
+    Keywords, age_column, boolean, column, condition_column, conditions, integer, list, map, object, one_of, string,
+    strings, version,
 };
 
-/// A kind whose address is known when Elevon is built.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct FixedKind {
-    pub group: &'static str,
-    pub version: &'static str,
-    pub kind: &'static str,
-}
+pub const PROVIDER: FixedKind = FixedKind::new("pkg.crossplane.io", "v1", "Provider");
+pub const PROVIDER_REVISION: FixedKind = FixedKind::new("pkg.crossplane.io", "v1", "ProviderRevision");
+pub const DEFINITION: FixedKind =
+    FixedKind::new("apiextensions.crossplane.io", "v1alpha1", "ManagedResourceDefinition");
+pub const POLICY: FixedKind =
+    FixedKind::new("apiextensions.crossplane.io", "v1alpha1", "ManagedResourceActivationPolicy");
+pub const HELD_CHANGE: FixedKind = FixedKind::new("elevon.dev", "v1alpha1", "HeldChange");
+pub const APPROVAL: FixedKind = FixedKind::new("elevon.dev", "v1alpha1", "Approval");
 
-const fn fixed(group: &'static str, version: &'static str, kind: &'static str) -> FixedKind {
-    FixedKind { group, version, kind }
-}
-
-pub const PROVIDER: FixedKind = fixed("pkg.crossplane.io", "v1", "Provider");
-pub const PROVIDER_REVISION: FixedKind = fixed("pkg.crossplane.io", "v1", "ProviderRevision");
-pub const DEFINITION: FixedKind = fixed("apiextensions.crossplane.io", "v1alpha1", "ManagedResourceDefinition");
-pub const POLICY: FixedKind = fixed("apiextensions.crossplane.io", "v1alpha1", "ManagedResourceActivationPolicy");
-pub const HELD_CHANGE: FixedKind = fixed("elevon.dev", "v1alpha1", "HeldChange");
-pub const APPROVAL: FixedKind = fixed("elevon.dev", "v1alpha1", "Approval");
-
-pub const CRD: FixedKind = fixed("apiextensions.k8s.io", "v1", "CustomResourceDefinition");
-pub const CONFIG_MAP: FixedKind = fixed("", "v1", "ConfigMap");
-pub const EVENT: FixedKind = fixed("", "v1", "Event");
-pub const NAMESPACE: FixedKind = fixed("", "v1", "Namespace");
-pub const SECRET: FixedKind = fixed("", "v1", "Secret");
-
-impl FixedKind {
-    pub fn group_kind(self) -> GroupKind {
-        GroupKind::new(self.group, self.kind)
-    }
-
-    pub fn is(self, kind: &GroupKind) -> bool {
-        *kind.kind == *self.kind && *kind.group == *self.group
-    }
-
-    pub fn api_version(self) -> String {
-        format!("{}/{}", self.group, self.version).trim_start_matches('/').into()
-    }
-
-    pub fn plural(self) -> String {
-        plural(self.kind)
-    }
-
-    /// An object of this kind with nothing but a name.
-    pub fn named(self, namespace: Option<&str>, name: &str) -> Value {
-        let mut object = json!({"apiVersion": self.api_version(), "kind": self.kind, "metadata": {"name": name}});
-        if let Some(namespace) = namespace {
-            object["metadata"]["namespace"] = namespace.into();
-        }
-        object
-    }
-
-    fn define(self, categories: &[&str], short_names: &[&str], version: Value) -> Value {
-        let mut names = names(self.kind, &self.plural(), categories);
-        if !short_names.is_empty() {
-            names["shortNames"] = short_names.into();
-        }
-        definition(self.group, names, self.group == APPROVAL.group, vec![version])
-    }
-}
+pub const CRD: FixedKind = FixedKind::new("apiextensions.k8s.io", "v1", "CustomResourceDefinition");
+pub const CONFIG_MAP: FixedKind = FixedKind::new("", "v1", "ConfigMap");
+pub const EVENT: FixedKind = FixedKind::new("", "v1", "Event");
+pub const NAMESPACE: FixedKind = FixedKind::new("", "v1", "Namespace");
+pub const SECRET: FixedKind = FixedKind::new("", "v1", "Secret");
 
 /// The CustomResourceDefinitions of the kinds above that Kubernetes does not have.
 pub fn definitions() -> Vec<Value> {
     vec![provider(), provider_revision(), resource_definition(), activation_policy(), held_change(), approval()]
 }
 
-fn package_settings() -> [(&'static str, Value); 7] {
+pub fn package_settings() -> [(&'static str, Value); 7] {
     let runtime_config = object([
         ("apiVersion", string().default("pkg.crossplane.io/v1beta1")),
         ("kind", string().default("DeploymentRuntimeConfig")),
@@ -226,11 +181,11 @@ fn held_change() -> Value {
         age_column(),
     ];
     let about = "A change that waits for a person. Its name is a digest of what it would do.";
-    HELD_CHANGE.define(&["elevon"], &["held"], version("v1alpha1", about, vec![("spec!", spec)], columns))
+    HELD_CHANGE.define_namespaced(&["elevon"], &["held"], version("v1alpha1", about, vec![("spec!", spec)], columns))
 }
 
 fn approval() -> Value {
     let about = "Lets the HeldChange of the same name go ahead, once.";
     let fields = vec![("spec", strings(&["comment"]))];
-    APPROVAL.define(&["elevon"], &[], version("v1alpha1", about, fields, vec![age_column()]))
+    APPROVAL.define_namespaced(&["elevon"], &[], version("v1alpha1", about, fields, vec![age_column()]))
 }

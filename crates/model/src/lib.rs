@@ -1,13 +1,17 @@
 //! The vocabulary that every other crate shares. No I/O, no async, no Kubernetes client.
 
 mod condition;
+mod fixed;
+pub mod json;
 mod key;
 pub mod manifest;
+pub mod openapi;
 mod path;
 mod problem;
 mod spelling;
 
 pub use condition::{Condition, Conditions, Truth};
+pub use fixed::FixedKind;
 pub use key::{GroupKind, ObjectKey};
 pub use path::{FieldPath, Segment};
 pub use problem::Problem;

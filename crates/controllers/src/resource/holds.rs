@@ -1,37 +1,13 @@
-//! HeldChange and Approval objects.
+//! The changes to a cloud resource that wait for a person.
 
-use std::sync::Arc;
-
-use elevon_managed::{
-    FieldChange, HeldAction, HeldChange, Owner, Trouble,
-    api::{APPROVAL, HELD_CHANGE},
-    digest,
-};
-use elevon_model::{ObjectKey, SYSTEM_NAMESPACE};
-use serde_json::json;
+use elevon_managed::{FieldChange, HeldAction, HeldChange, Owner, Trouble, api::HELD_CHANGE, digest};
+use elevon_model::ObjectKey;
 
 use super::{compare::Update, connect::Session, observe::Sight, order::users, pass::Pass};
-use crate::{ApiError, context::Context};
+pub use crate::holds::{is_approved, withdraw};
+use crate::{ApiError, context::Context, holds};
 
 const USERS_LISTED: usize = 50;
-
-/// A namespace that is being deleted takes no new object, so `elevon-system` always counts as well.
-fn places(object: &ObjectKey) -> impl Iterator<Item = &str> {
-    object.namespace.as_deref().into_iter().chain([SYSTEM_NAMESPACE])
-}
-
-fn approvals(cx: &Context, object: &ObjectKey, digest: &str) -> Vec<ObjectKey> {
-    let keys = places(object).map(|namespace| APPROVAL.group_kind().object(Some(namespace), digest));
-    keys.filter(|key| cx.get(key).is_some()).collect()
-}
-
-fn holds(cx: &Context, object: &ObjectKey) -> Vec<ObjectKey> {
-    cx.cache.read().index.sources(object).filter(|source| HELD_CHANGE.is(&source.kind)).cloned().collect()
-}
-
-pub fn is_approved(cx: &Context, object: &ObjectKey, digest: &str) -> bool {
-    !approvals(cx, object, digest).is_empty()
-}
 
 /// After a restart, whatever has made way for an approved replacement must go on waiting for it.
 pub fn resume_replacements(cx: &Context) {
@@ -43,17 +19,6 @@ pub fn resume_replacements(cx: &Context) {
             cx.resources.replacing.lock().entry(object).or_default();
         }
     }
-}
-
-/// Removes what is held for `object`, with its approvals, but for the change that is still `current`.
-pub async fn withdraw(cx: &Arc<Context>, object: &ObjectKey, current: Option<&str>) -> Result<(), ApiError> {
-    for hold in holds(cx, object).iter().filter(|hold| Some(&*hold.name) != current) {
-        for approval in approvals(cx, object, &hold.name) {
-            cx.api.delete(&APPROVAL.into(), &approval).await?;
-        }
-        cx.api.delete(&HELD_CHANGE.into(), hold).await?;
-    }
-    Ok(())
 }
 
 impl Pass<'_> {
@@ -76,20 +41,11 @@ impl Pass<'_> {
         owner: &Owner,
     ) -> Result<Trouble, ApiError> {
         let (reason, trouble) = self.why_held(action, &digest, &changes, doomed_by, owner);
-        if holds(self.cx, self.key).iter().any(|hold| *hold.name == digest) {
+        if holds::is_held(self.cx, self.key, &digest) {
             return Ok(trouble);
         }
         let used_by = users(self.cx, self.key, |_| false).iter().take(USERS_LISTED).map(ToString::to_string).collect();
-        let spec = json!(HeldChange { object: self.key.clone(), action, reason, changes, used_by });
-        let mut outcome = Ok(());
-        for namespace in places(self.key) {
-            let mut held = HELD_CHANGE.named(Some(namespace), &digest);
-            held["spec"] = spec.clone();
-            outcome = self.cx.create(&HELD_CHANGE.into(), &held).await.map(drop);
-            if !outcome.as_ref().is_err_and(|error| error.code == 403) {
-                break;
-            }
-        }
-        outcome.map(|()| trouble)
+        let change = HeldChange { object: self.key.clone(), action, reason, changes, used_by };
+        holds::hold(self.cx, &digest, &change).await.map(|()| trouble)
     }
 }

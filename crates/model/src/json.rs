@@ -1,8 +1,9 @@
 //! The few things that we ask of JSON beyond what `serde_json` answers.
 
-use elevon_model::{FieldPath, Segment};
 use serde::Serialize;
 use serde_json::{Map, Value};
+
+use crate::{FieldPath, Segment};
 
 /// Twenty hex digits that stand for `value`.
 pub fn digest(value: &impl Serialize) -> String {
@@ -26,7 +27,7 @@ pub fn merge_patch(old: &Value, new: &Value) -> Option<Value> {
 }
 
 /// Equality in which `1` is `1.0`, since API servers are free to respell numbers.
-pub(crate) fn same(a: &Value, b: &Value) -> bool {
+pub fn same(a: &Value, b: &Value) -> bool {
     match (a, b) {
         (Value::Number(a), Value::Number(b)) => a == b || ((a.is_f64() || b.is_f64()) && a.as_f64() == b.as_f64()),
         (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(a, b)),
@@ -38,7 +39,7 @@ pub(crate) fn same(a: &Value, b: &Value) -> bool {
 }
 
 /// Null, or the zero value of its type.
-pub(crate) fn is_zero(value: &Value) -> bool {
+pub fn is_zero(value: &Value) -> bool {
     match value {
         Value::Null => true,
         Value::Bool(set) => !set,
@@ -50,7 +51,7 @@ pub(crate) fn is_zero(value: &Value) -> bool {
 }
 
 /// A scalar as text. Anything else is empty.
-pub(crate) fn text(value: &Value) -> String {
+pub fn text(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
         Value::Bool(_) | Value::Number(_) => value.to_string(),
@@ -58,23 +59,23 @@ pub(crate) fn text(value: &Value) -> String {
     }
 }
 
-pub(crate) fn items(value: &Value) -> &[Value] {
+pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-pub(crate) fn members(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+pub fn members(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
     value.as_object().into_iter().flatten()
 }
 
 /// A path such as `oidc.0.name`.
-pub(crate) fn indexed_path(dotted: &str) -> FieldPath {
+pub fn indexed_path(dotted: &str) -> FieldPath {
     FieldPath(
         dotted.split('.').map(|it| it.parse().map_or_else(|_| Segment::Field(it.into()), Segment::Index)).collect(),
     )
 }
 
 /// Sets the value at `path`, making whatever leads there.
-pub(crate) fn put(root: &mut Value, path: &FieldPath, value: Value) {
+pub fn put(root: &mut Value, path: &FieldPath, value: Value) {
     *path.0.iter().fold(root, |at, segment| match segment {
         Segment::Field(name) => {
             if !at.is_object() {
@@ -92,7 +93,7 @@ pub(crate) fn put(root: &mut Value, path: &FieldPath, value: Value) {
 }
 
 /// Removes the member at `path`.
-pub(crate) fn take(root: &mut Value, path: &FieldPath) -> Option<Value> {
+pub fn take(root: &mut Value, path: &FieldPath) -> Option<Value> {
     let (Segment::Field(last), parents) = path.0.split_last()? else { return None };
     FieldPath(parents.to_vec()).get_mut(root)?.as_object_mut()?.remove(last)
 }

@@ -1,0 +1,79 @@
+//! Where a server serves the kinds that users' manifests name.
+
+use std::{collections::HashMap, sync::Arc, time::Instant};
+
+use elevon_model::{GroupKind, json::items};
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use crate::{Api, ApiError, Endpoint, api::escape};
+
+#[derive(Debug)]
+pub struct Served {
+    pub endpoint: Endpoint,
+    pub namespaced: bool,
+    pub categories: Vec<String>,
+}
+
+#[derive(Default)]
+struct Version {
+    kinds: HashMap<String, Arc<Served>>,
+    asked: Option<Instant>,
+}
+
+/// Remembers what it has found, and asks again for whatever it has not.
+pub struct Discovery {
+    api: Api,
+    versions: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Version>>>>,
+}
+
+impl Discovery {
+    pub fn new(api: Api) -> Self {
+        Self { api, versions: Mutex::default() }
+    }
+
+    pub async fn find(&self, api_version: &str, kind: &str) -> Result<Option<Arc<Served>>, ApiError> {
+        let (wanted, entry) = (Instant::now(), self.versions.lock().entry(api_version.into()).or_default().clone());
+        let mut version = entry.lock().await;
+        // Those who queued behind one question share its answer.
+        if !version.kinds.contains_key(kind) && version.asked.is_none_or(|asked| asked < wanted) {
+            let asked = Some(Instant::now());
+            *version = Version { kinds: self.ask(api_version).await?, asked };
+        }
+        if version.kinds.is_empty() {
+            self.versions.lock().remove(api_version);
+        }
+        Ok(version.kinds.get(kind).cloned())
+    }
+
+    /// After a definition in this group has changed or gone.
+    pub fn forget(&self, group: &str) {
+        self.versions.lock().retain(|api_version, _| api_version.split_once('/').is_none_or(|it| it.0 != group));
+    }
+
+    async fn ask(&self, api_version: &str) -> Result<HashMap<String, Arc<Served>>, ApiError> {
+        let Some(path) = path_of(api_version) else { return Ok(HashMap::new()) };
+        let list = self.api.document(format!("/{path}")).await?.unwrap_or_default();
+        let version = api_version.rsplit('/').next().unwrap_or_default();
+        let served = |resource: &Value| {
+            let (kind, plural) =
+                (resource["kind"].as_str()?, resource["name"].as_str().filter(|it| !it.contains('/'))?);
+            let categories = items(&resource["categories"]).iter().filter_map(|it| Some(it.as_str()?.into())).collect();
+            let endpoint = Endpoint::new(GroupKind::of(api_version, kind), version, plural);
+            Some((kind.into(), Arc::new(Served { endpoint, namespaced: resource["namespaced"] == true, categories })))
+        };
+        Ok(items(&list["resources"]).iter().filter_map(served).collect())
+    }
+}
+
+/// `apis/GROUP/VERSION` or `api/VERSION`. The text is a user's, and must not be able to lead elsewhere.
+pub(crate) fn path_of(api_version: &str) -> Option<String> {
+    let is_name = |part: &str| part.starts_with(|c: char| c.is_ascii_alphanumeric());
+    match api_version.split_once('/') {
+        Some((group, version)) if is_name(group) && is_name(version) => {
+            Some(format!("apis/{}/{}", escape(group), escape(version)))
+        }
+        None if is_name(api_version) => Some(format!("api/{}", escape(api_version))),
+        _ => None,
+    }
+}
