@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use elevon_managed::{
+    Dialect,
     api::{POLICY, PROVIDER},
     upbound::Package,
 };
@@ -50,6 +51,16 @@ pub fn admit(cx: &Context, object: &Value, old: Option<&Value>) -> Result<Vec<St
     } else {
         Err(problems.iter().map(Problem::to_string).collect::<Vec<_>>().join("; "))
     }
+}
+
+/// A server that does not ask lets the deletion begin, so whoever refuses one here must also keep its finalizer.
+pub fn admit_deletion(cx: &Context, object: &Value) -> Result<(), String> {
+    let refusal = retained(cx, object);
+    refusal.map_or(Ok(()), |problem| Err(problem.to_string()))
+}
+
+fn retained(cx: &Context, object: &Value) -> Option<Problem> {
+    cx.kinds.managed(&kind_of(object))?.loaded().ok()?.dialect.retention(object)
 }
 
 fn other_package(provider: &Value, old: &Value) -> Option<Problem> {

@@ -97,6 +97,11 @@ impl Controllers {
         admission::admit(&self.0, object, old)
     }
 
+    /// Why someone may not delete this object.
+    pub fn admit_deletion(&self, object: &Value) -> Result<(), String> {
+        admission::admit_deletion(&self.0, object)
+    }
+
     /// In Prometheus' text format.
     pub fn metrics(&self) -> String {
         self.0.metrics.encode()

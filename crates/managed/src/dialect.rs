@@ -20,6 +20,11 @@ pub trait Dialect: Send + Sync {
 
     fn controls(&self, object: &Value) -> Result<Controls, Trouble>;
 
+    /// Why `object` may not be deleted at all.
+    fn retention(&self, _object: &Value) -> Option<Problem> {
+        None
+    }
+
     /// How to configure the plugin.
     fn access(&self, object: &Value, world: &dyn World) -> Result<Access, Trouble>;
 

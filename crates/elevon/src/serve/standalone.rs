@@ -68,9 +68,10 @@ impl Hooks for LateHooks {
 
     fn admit<'a>(&'a self, request: Admission<'a>) -> BoxFuture<'a, Result<Vec<String>, String>> {
         Box::pin(async move {
-            match request.object {
-                Some(object) => self.controllers()?.admit(object, request.old_object),
-                None => Ok(Vec::new()),
+            match (request.object, request.old_object) {
+                (Some(object), old) => self.controllers()?.admit(object, old),
+                (None, Some(object)) => self.controllers()?.admit_deletion(object).map(|()| Vec::new()),
+                (None, None) => Ok(Vec::new()),
             }
         })
     }
