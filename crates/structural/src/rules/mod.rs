@@ -5,6 +5,7 @@ mod checker;
 mod cost;
 mod evaluate;
 mod library;
+mod predicate;
 mod signatures;
 mod types;
 mod values;
@@ -15,6 +16,7 @@ use cel::Program;
 use serde_json::Value;
 
 pub(crate) use self::{checker::check, evaluate::evaluate, types::most_per_request};
+pub use self::{library::parse_quantity, predicate::Predicate};
 use crate::Schema;
 
 const PARSER_STACK_BYTES: usize = 64 << 20;

@@ -52,6 +52,11 @@ pub fn register(env: &mut Env) -> Result<(), DeclarationError> {
     Ok(())
 }
 
+/// A quantity such as `500Mi` or `250m`, as the nearest float.
+pub fn parse_quantity(text: &str) -> Option<f64> {
+    Quantity::parse(text).map(|amount| amount.0 as f64 / ONE as f64)
+}
+
 fn not_a_quantity() -> ExecutionError {
     failure("quantities must match the regular expression '^([+-]?[0-9.]+)([eEinumkKMGTP]*[-+]?[0-9]*)$'")
 }

@@ -8,6 +8,7 @@ use std::sync::{Arc, LazyLock};
 
 use cel::{DeclarationError, Env, ExecutionError, RuntimeOptions, extensions};
 
+pub use self::amounts::parse_quantity;
 use super::evaluate::STEPS_PER_RULE;
 
 pub static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| Arc::new(build().expect("no two functions are declared alike")));
