@@ -109,3 +109,14 @@ pub enum Audience {
     Composite,
     CompositeAndClaim,
 }
+
+impl Response {
+    /// The answer of a function that changes nothing.
+    pub fn to(request: &Request) -> Self {
+        Self { desired: request.desired.clone(), context: request.context.clone(), ..Self::default() }
+    }
+
+    pub(crate) fn say(&mut self, severity: Severity, message: impl Into<String>) {
+        self.results.push(Outcome { severity, message: message.into(), reason: None, audience: Audience::Composite });
+    }
+}
