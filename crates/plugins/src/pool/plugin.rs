@@ -31,7 +31,8 @@ impl Plugin {
         let env = options.env.clone().into_iter().chain(launch.env.clone()).collect();
         let plugin = Self {
             process: Process::start(schemas.binary(), &env).await?,
-            meta: wire::encode(&meta.implied_type(), &meta.empty_value())?.filter(|_| !meta.attributes.is_empty()),
+            // Null, as Terraform sends it: the google plugin refuses every call whose object has null attributes.
+            meta: wire::encode(&meta.implied_type(), &elevon_cty::Value::Null)?.filter(|_| !meta.attributes.is_empty()),
             secrets: block.secrets(&config),
             plans_destroy: schemas.capabilities().plan_destroy,
             call_timeout: options.call_timeout,
