@@ -48,7 +48,7 @@ enum Command {
     Backup(administer::BackupArgs),
     /// Make a data folder from a backup
     Restore(administer::RestoreArgs),
-    /// Run the stand-in for Azure alone
+    /// Run the stand-ins for Azure and Google Cloud alone
     Sandbox(sandbox::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),

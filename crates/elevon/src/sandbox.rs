@@ -19,19 +19,25 @@ pub async fn run(Args { listen }: Args) -> Result<()> {
     let sandbox = Sandbox::listen(listen)
         .map_err(|error| anyhow!("cannot listen on {listen}: {error}. Choose another address with --listen"))?;
     let (address, credentials) = (sandbox.address(), sandbox.credentials().sdk_auth());
+    let project = elevon_sandbox::PROJECT;
     let flags = sandbox.flags().join(" \\\n    ");
     say(format_args!(
         "\
-The sandbox is running. It is a stand-in for Azure that keeps everything in memory, not a real cloud.
+The sandbox is running. It stands in for Azure and Google Cloud, and keeps everything in memory: it is not a real cloud.
 
 Point Elevon's plugins at it:
 
   elevon serve \\
     {flags}
 
-Store its credentials:
+Store its credentials for Azure:
 
   kubectl create secret generic azure-secret -n crossplane-system --from-literal=creds='{credentials}'
+
+For Google Cloud, where the project {project} exists:
+
+  curl -s http://{address}/key |
+    kubectl create secret generic google -n cnrm-system --from-file=key.json=/dev/stdin
 
 Look inside, change things or inject faults:
 

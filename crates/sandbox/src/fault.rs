@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-/// Something that goes wrong for requests to Resource Manager. The first fault that matches a request takes effect.
+/// Something that goes wrong for requests to either cloud. The first fault that matches a request takes effect.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Fault {

@@ -1,15 +1,18 @@
-//! A stand-in for Azure that the real `azurerm` plugin can talk to. It is not Azure: it keeps JSON documents in memory,
-//! follows a few of Resource Manager's rules, and fails on request.
+//! Stand-ins for Azure and Google Cloud that the real `azurerm` and `google` plugins can talk to. They are not those
+//! clouds: they keep JSON documents in memory, follow a few of the clouds' rules, and fail on request.
 //!
 //! Plugins reach it as their HTTPS proxy. It answers for the hosts that it knows, and never forwards anything.
 
 mod azure;
+mod cloud;
 mod control;
 mod fault;
+mod google;
 mod journal;
+mod operations;
 mod proxy;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::sync::Arc;
@@ -21,16 +24,21 @@ use tempfile::NamedTempFile;
 use tokio::sync::{Notify, oneshot};
 
 pub use crate::azure::Credentials;
-use crate::azure::{Directory, Operations, Store};
+use crate::azure::Directory;
+use crate::cloud::{Refusal, Resources};
 use crate::fault::Faults;
 pub use crate::fault::{Effect, Fault};
+use crate::google::Accounts;
+pub use crate::google::{Key, PROJECT};
 use crate::journal::Journal;
 pub use crate::journal::{Counts, Write};
+use crate::operations::Operations;
 
 /// A running sandbox. It has a thread of its own, so it serves synchronous and asynchronous callers alike, and it stops
 /// when dropped.
 ///
-/// Ids are Azure's, in any case. Patterns are described at [`Fault::path`].
+/// Azure's ids are its own, in any case. Google's are the service and the path after its version, as in
+/// `storage/b/photos`, and `ID:iam` is a resource's policy. Patterns are described at [`Fault::path`].
 pub struct Sandbox {
     address: SocketAddr,
     certificate: NamedTempFile,
@@ -42,7 +50,9 @@ pub struct Sandbox {
 #[derive(Default)]
 struct World {
     directory: Mutex<Directory>,
-    store: Mutex<Store>,
+    azure: Mutex<azure::Store>,
+    accounts: Mutex<Accounts>,
+    google: Mutex<google::Store>,
     operations: Mutex<Operations>,
     faults: Mutex<Faults>,
     journal: Mutex<Journal>,
@@ -122,9 +132,41 @@ impl Sandbox {
         self.world.directory.lock().rotate(&credentials.client_id)
     }
 
-    /// The ids of all resources, parents first.
+    /// The Google key that exists from the start. It is the same in every sandbox.
+    pub fn key(&self) -> Key {
+        Accounts::first()
+    }
+
+    /// A new key for this service account, which need not be among the resources.
+    pub fn add_key(&self, email: &str) -> Key {
+        let key = Key { email: email.into(), id: format!("{:032x}", fastrand::u128(..)) };
+        self.world.accounts.lock().add(key.clone());
+        key
+    }
+
+    /// The key stops working at once, and so do its tokens.
+    pub fn revoke(&self, key: &Key) {
+        self.world.accounts.lock().revoke(key);
+    }
+
+    /// A Google project beside [`PROJECT`]. Like that one, it is not among [`Self::ids`].
+    pub fn add_project(&self, project: &str) {
+        self.world.google.lock().add_project(project);
+    }
+
+    /// From now on this service account gets 403 in every other project, with a key or impersonated.
+    pub fn restrict(&self, email: &str, projects: &[&str]) {
+        self.world.accounts.lock().restrict(email, projects);
+    }
+
+    /// The grants on a Google resource, each as `ROLE MEMBER`, sorted.
+    pub fn grants(&self, id: &str) -> Vec<String> {
+        google::grants(&self.get(&format!("{id}:iam")).unwrap_or_default())
+    }
+
+    /// The ids of all resources, in order.
     pub fn ids(&self) -> Vec<String> {
-        self.world.store.lock().ids()
+        self.world.ids()
     }
 
     /// The id of the first resource that matches.
@@ -133,22 +175,22 @@ impl Sandbox {
     }
 
     pub fn get(&self, id: &str) -> Option<Value> {
-        self.world.store.lock().get(id)
+        self.world.resources(id).get(id)
     }
 
     /// Creates or replaces a resource as someone in the portal would, leaving no trace in [`Self::writes`].
     pub fn put(&self, id: &str, resource: Value) -> Result<(), String> {
-        self.world.store.lock().put(id, resource).map(drop).map_err(|refusal| refusal.message)
+        self.world.resources(id).put(id, resource).map(drop).map_err(|refusal| refusal.message)
     }
 
     /// Changes a resource by a JSON merge patch, likewise.
     pub fn edit(&self, id: &str, patch: &Value) -> Result<(), String> {
-        self.world.store.lock().edit(id, patch).map(drop).map_err(|refusal| refusal.message)
+        self.world.resources(id).edit(id, patch).map(drop).map_err(|refusal| refusal.message)
     }
 
     /// Deletes a resource and its children, likewise.
     pub fn delete(&self, id: &str) -> Result<(), String> {
-        self.world.store.lock().delete(id).map_err(|refusal| refusal.message)
+        self.world.resources(id).delete(id).map_err(|refusal| refusal.message)
     }
 
     /// The latest writes that plugins sent, refused ones included, oldest first.
@@ -163,6 +205,17 @@ impl Sandbox {
     /// How many requests with this method have arrived for paths that match.
     pub fn requests(&self, method: &str, pattern: &str) -> u64 {
         self.world.journal.lock().requests(method, pattern)
+    }
+
+    /// Who has made requests for paths that match: client ids and service accounts' emails.
+    pub fn callers(&self, pattern: &str) -> BTreeSet<String> {
+        self.world.journal.lock().callers(pattern)
+    }
+
+    /// Answers 429 to a call when this many have been let through in the last second. Logins and polls of operations
+    /// are free.
+    pub fn limit_rate(&self, calls_a_second: Option<usize>) {
+        self.world.journal.lock().rate_limit = calls_a_second;
     }
 
     /// When the first request of any method arrived for a path that matches.

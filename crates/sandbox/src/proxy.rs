@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::Request;
-use axum::http::{Method, StatusCode};
+use axum::http::header::AUTHORIZATION;
+use axum::http::{HeaderMap, Method, StatusCode};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::serve::ListenerExt;
@@ -17,13 +18,17 @@ use rustls::pki_types::PrivatePkcs8KeyDer;
 use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 
-use crate::{World, azure, control};
+use crate::{World, azure, control, fault, google};
 
 type Routes = fn(Arc<World>) -> Router;
 
-/// Another cloud is more rows.
-const HOSTS: [(&str, Routes); 2] =
-    [("login.microsoftonline.com", azure::login_routes), ("management.azure.com", azure::management_routes)];
+/// The first that matches a host answers for it.
+const HOSTS: [(&str, Routes); 4] = [
+    ("login.microsoftonline.com", azure::login_routes),
+    ("management.azure.com", azure::management_routes),
+    ("oauth2.googleapis.com", google::login_routes),
+    ("*.googleapis.com", google::api_routes),
+];
 
 /// A throwaway certificate for the hosts, and its PEM for plugins to trust.
 pub fn certify() -> Result<(TlsAcceptor, String), Box<dyn Error + Send + Sync>> {
@@ -45,7 +50,7 @@ pub async fn serve(listener: TcpListener, acceptor: TlsAcceptor, world: Arc<Worl
         async move {
             // Only a request that is meant for a proxy names a host in its first line.
             let Some(host) = request.uri().host() else { return next.run(request).await };
-            match hosts.iter().find(|(known, _)| known.eq_ignore_ascii_case(host)) {
+            match hosts.iter().find(|(known, _)| fault::matches(&format!("/{known}"), &format!("/{host}"))) {
                 Some((_, routes)) if request.method() == Method::CONNECT => tunnel(request, acceptor, routes.clone()),
                 _ => {
                     (StatusCode::NOT_FOUND, format!("Elevon's sandbox does not stand in for {host}\n")).into_response()
@@ -55,6 +60,10 @@ pub async fn serve(listener: TcpListener, acceptor: TlsAcceptor, world: Arc<Worl
     });
     let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
     axum::serve(listener, Router::new().fallback_service(control::routes(world)).layer(proxy)).await
+}
+
+pub fn bearer_token(headers: &HeaderMap) -> &str {
+    headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.strip_prefix("Bearer ")).unwrap_or_default()
 }
 
 fn tunnel(request: Request, acceptor: TlsAcceptor, routes: Router) -> Response {

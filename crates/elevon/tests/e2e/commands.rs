@@ -212,7 +212,7 @@ fn the_sandbox_prints_how_to_use_it_or_why_it_cannot_start() {
     elevon_testkit::eventually(PATIENCE, "the sandbox", || sandbox.log().contains("Ctrl-C"));
     assert_says(
         &sandbox.log(),
-        &["not a real cloud", "--plugin-env=HTTPS_PROXY=http://127.0.0.1:", "\"clientSecret\""],
+        &["not a real cloud", "--plugin-env=HTTPS_PROXY=http://127.0.0.1:", "\"clientSecret\"", "key.json"],
     );
     sandbox.signal("TERM");
     assert!(sandbox.wait(PATIENCE).success());

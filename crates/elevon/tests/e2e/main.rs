@@ -5,6 +5,7 @@ mod aws;
 mod azure;
 mod commands;
 mod dialect;
+mod google;
 mod harness;
 mod lifecycle;
 mod operating;

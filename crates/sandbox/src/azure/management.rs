@@ -1,27 +1,24 @@
-//! Resource Manager's HTTP side: who may ask, injected faults, the journal, and operations.
+//! Resource Manager's HTTP side: who may ask, what each request does to the store, and operations.
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::body::Bytes;
 use axum::extract::{Path, Query, State};
-use axum::http::header::{AUTHORIZATION, RETRY_AFTER};
+use axum::http::header::RETRY_AFTER;
 use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
 use axum::{Json, Router};
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep, sleep_until};
 
 use super::entra::TENANT_ID;
 use super::id::Id;
-use super::{Refusal, Store, services};
-use crate::journal::{Write, is_write};
-use crate::{Effect, World};
-
-/// Told not to pause, the plugin polls as fast as it is answered. So the answer waits instead.
-const POLL_PAUSE: Duration = Duration::from_secs(1);
+use super::{Credentials, Refusal, Store, services};
+use crate::cloud::Call;
+use crate::operations::Operation;
+use crate::proxy::bearer_token;
+use crate::{Effect, Resources, World};
 
 pub fn routes(world: Arc<World>) -> Router {
     let endpoints = json!({"name": "AzureCloud", "resourceManager": "https://management.azure.com/"});
@@ -33,14 +30,11 @@ pub fn routes(world: Arc<World>) -> Router {
 }
 
 async fn operation(State(world): State<Arc<World>>, Path(number): Path<u64>) -> impl IntoResponse {
-    let operation = world.operations.lock().get(number);
-    if let Some(operation) = &operation {
-        sleep_until(operation.ends.min(Instant::now() + POLL_PAUSE)).await;
-    }
-    let status = match operation.map(|it| (it.ends, it.error)) {
-        Some((ends, _)) if ends > Instant::now() => json!({"status": "InProgress"}),
-        Some((_, Some(refusal))) => json!({"status": "Failed", "error": refusal.error()}),
-        _ => json!({"status": "Succeeded"}),
+    let operation = world.poll(number).await;
+    let status = match &operation.error {
+        _ if operation.is_running() => json!({"status": "InProgress"}),
+        Some(refusal) => json!({"status": "Failed", "error": refusal.error()}),
+        None => json!({"status": "Succeeded"}),
     };
     ([(RETRY_AFTER, "0")], Json(status))
 }
@@ -54,54 +48,23 @@ async fn request(
     body: Bytes,
 ) -> Response {
     let (id, method) = (Id::parse(&path), method.as_str());
-    let path = id.to_string();
-    world.journal.lock().count(method, &path);
-    let effect = world.faults.lock().take(method, &path);
-    if let Some(Effect::Delay(milliseconds)) = effect {
-        sleep(Duration::from_millis(milliseconds)).await;
-    }
-
-    let released = world.released.notified();
-    let exists = || is_write(method) && world.store.lock().get(&path).is_some();
-    let existed = exists();
+    let (path, is_write) = (id.to_string(), matches!(method, "PUT" | "PATCH" | "DELETE"));
+    let holder = world.directory.lock().holder_of(bearer_token(&headers));
+    let (identity, denial) = (holder.as_ref().map_or("", |it| &it.client_id), authorise(holder.as_ref(), &id).err());
     let body = serde_json::from_slice(&body).unwrap_or_default();
-    let answer = authorise(&world, &id, &headers).and_then(|()| match &effect {
-        Some(Effect::Fail(status)) => {
-            Err(injected(StatusCode::from_u16(*status).unwrap_or(StatusCode::BAD_REQUEST), "InjectedFault"))
-        }
-        Some(Effect::Throttle(seconds)) => {
-            Ok(([(RETRY_AFTER, seconds.to_string())], injected(StatusCode::TOO_MANY_REQUESTS, "TooManyRequests"))
-                .into_response())
-        }
-        effect if is_write(method) => write(&world, method, &id, body, effect.as_ref()),
-        _ if method == "POST" => act(&world.store.lock(), &id, &body).map(|it| Json(it).into_response()),
-        _ => read(&world.store.lock(), &id, query.get("$filter").map_or("", String::as_str))
+    let carry_out = |effect: Option<&Effect>| match method {
+        _ if is_write => write(&world, method, &id, body, effect),
+        "POST" => act(&world.azure.lock(), &id, &body).map(|it| Json(it).into_response()),
+        _ => read(&world.azure.lock(), &id, query.get("$filter").map_or("", String::as_str))
             .map(|it| Json(it).into_response()),
-    });
-    let response = answer.into_response();
-    if is_write(method) {
-        let (created, status) = (!existed && exists(), response.status().as_u16());
-        world.journal.lock().record(Write {
-            time: jiff::Timestamp::now(),
-            method: method.into(),
-            id: path.clone(),
-            status,
-            created,
-        });
-    }
-    if effect == Some(Effect::Withhold) {
-        released.await;
-    }
-    response
+    };
+    world
+        .attend(Call { method, path: &path, is_write, identity, denial, refuse: Refusal::into_response }, carry_out)
+        .await
 }
 
-fn injected(status: StatusCode, code: &str) -> Refusal {
-    Refusal::new(status, code, "The sandbox was told to fail this request.")
-}
-
-fn authorise(world: &World, id: &Id, headers: &HeaderMap) -> Result<(), Refusal> {
-    let token = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
-    let Some(holder) = token.and_then(|token| world.directory.lock().holder_of(token)) else {
+fn authorise(holder: Option<&Credentials>, id: &Id) -> Result<(), Refusal> {
+    let Some(holder) = holder else {
         return Err(Refusal::new(
             StatusCode::UNAUTHORIZED,
             "InvalidAuthenticationToken",
@@ -146,12 +109,9 @@ fn act(store: &Store, id: &Id, body: &Value) -> Result<Value, Refusal> {
 }
 
 fn write(world: &Arc<World>, method: &str, id: &Id, body: Value, effect: Option<&Effect>) -> Result<Response, Refusal> {
-    let (path, mut store) = (id.to_string(), world.store.lock());
-    let (duration, error) = match effect {
-        Some(Effect::SlowOperation(milliseconds)) => (Duration::from_millis(*milliseconds), None),
-        Some(Effect::FailOperation(code)) => (Duration::ZERO, Some(injected(StatusCode::BAD_REQUEST, code))),
-        _ => (Duration::ZERO, None),
-    };
+    let (path, mut store) = (id.to_string(), world.azure.lock());
+    let operation = Operation::new(effect);
+    let error = operation.error.clone();
     let existing = store.get(&path);
     match (method, existing.clone()) {
         ("DELETE", None) => return Ok(StatusCode::NO_CONTENT.into_response()),
@@ -174,15 +134,15 @@ fn write(world: &Arc<World>, method: &str, id: &Id, body: Value, effect: Option<
     if !services::is_asynchronous(id) {
         return error.map_or_else(|| Ok(reply(&store, id, method)), Err);
     }
-    if !duration.is_zero() {
+    if operation.is_running() {
         store.set_state(id, if existing.is_some() { "Updating" } else { "Creating" });
-        let (world, id) = (world.clone(), id.clone());
+        let (world, id, operation) = (world.clone(), id.clone(), operation.clone());
         tokio::spawn(async move {
-            sleep(duration).await;
-            world.store.lock().set_state(&id, "Succeeded");
+            operation.end().await;
+            world.azure.lock().set_state(&id, "Succeeded");
         });
     }
-    let url = format!("https://management.azure.com/operations/{}", world.operations.lock().start(duration, error));
+    let url = format!("https://management.azure.com/operations/{}", world.operations.lock().start(operation));
     Ok(([("azure-asyncoperation", &*url), (RETRY_AFTER.as_str(), "0")], reply(&store, id, method)).into_response())
 }
 

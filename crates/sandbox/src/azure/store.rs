@@ -7,18 +7,19 @@ use serde_json::{Value, json};
 
 use super::id::Id;
 use super::{Refusal, services};
+use crate::Resources;
 
 /// By lower-cased id, so a resource's descendants are one range.
 #[derive(Default)]
 pub struct Store(BTreeMap<String, Value>);
 
-impl Store {
-    pub fn ids(&self) -> Vec<String> {
+impl Resources for Store {
+    fn ids(&self) -> Vec<String> {
         self.0.values().filter_map(|resource| resource["id"].as_str()).map(Into::into).collect()
     }
 
     /// With the children that Azure shows inside their parent.
-    pub fn get(&self, id: &str) -> Option<Value> {
+    fn get(&self, id: &str) -> Option<Value> {
         let id = Id::parse(id);
         let mut resource = self.0.get(&id.key())?.clone();
         if let Some(inline) = services::inline_children(&id) {
@@ -28,8 +29,7 @@ impl Store {
         Some(resource)
     }
 
-    /// Creates or replaces a resource, and returns it.
-    pub fn put(&mut self, id: &str, mut resource: Value) -> Result<Value, Refusal> {
+    fn put(&mut self, id: &str, mut resource: Value) -> Result<Value, Refusal> {
         let id = Id::parse(id);
         if id.is_collection() || id.resource_type().ends_with("Resources") {
             return Err(Refusal::new(
@@ -65,15 +65,8 @@ impl Store {
         self.get(&id.key()).ok_or_else(|| Refusal::not_found(&id.to_string()))
     }
 
-    /// Applies a JSON merge patch.
-    pub fn edit(&mut self, id: &str, patch: &Value) -> Result<Value, Refusal> {
-        let mut resource = self.get(id).ok_or_else(|| Refusal::not_found(id))?;
-        json_patch::merge(&mut resource, patch);
-        self.put(id, resource)
-    }
-
     /// Takes the descendants too.
-    pub fn delete(&mut self, id: &str) -> Result<(), Refusal> {
+    fn delete(&mut self, id: &str) -> Result<(), Refusal> {
         let doomed = Id::parse(id).key();
         if !self.0.contains_key(&doomed) {
             return Err(Refusal::not_found(id));
@@ -82,7 +75,9 @@ impl Store {
         self.0.retain(|key, _| !is_within(key, &doomed));
         Ok(())
     }
+}
 
+impl Store {
     pub(super) fn list(&self, collection: &Id) -> Vec<Value> {
         let depth = collection.key().len() + 1;
         self.under(collection)
