@@ -5,11 +5,15 @@ use serde_json::Value;
 
 use crate::User;
 
+/// The hooks are asked about every deletion of an object with this label, whatever its kind and whoever deletes it.
+pub const GUARDED: &str = "crossplane.io/in-use";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Operation {
     Create,
     Update,
-    Delete,
+    /// With its propagation policy.
+    Delete(&'static str),
 }
 
 /// A valid write to a custom resource that is about to be stored. The objects are in the request's version.
@@ -31,8 +35,8 @@ pub trait Hooks: Send + Sync {
     /// Returns the objects in the same order. During a server-side apply they may lack any field.
     fn convert<'a>(&'a self, objects: Vec<Value>, api_version: &'a str) -> BoxFuture<'a, Result<Vec<Value>, String>>;
 
-    /// Returns warnings, or why the write is refused. Not asked about Elevon's own writes, and asked again if the
-    /// write has to be retried.
+    /// Returns warnings, or why the write is refused. Not asked about Elevon's own writes, but see `GUARDED`,
+    /// and asked again if the write has to be retried.
     fn admit<'a>(&'a self, request: Admission<'a>) -> BoxFuture<'a, Result<Vec<String>, String>>;
 }
 

@@ -1,6 +1,6 @@
 //! What an API server asks of us while it handles a request.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use elevon_managed::{
     Dialect,
@@ -10,7 +10,7 @@ use elevon_managed::{
 use elevon_model::{FieldPath, GroupKind, Problem};
 use serde_json::Value;
 
-use crate::{context::Context, packages};
+use crate::{Deletion, composition, context::Context, packages};
 
 /// Just after a start, a request can come before its plugin's schemas are open.
 const PLUGIN_PATIENCE: Duration = Duration::from_secs(10);
@@ -41,10 +41,13 @@ pub fn admit(cx: &Context, object: &Value, old: Option<&Value>) -> Result<Vec<St
     if POLICY.is(&kind) {
         return Ok(packages::warnings(cx, object));
     }
+    if elevon_compose::api::COMPOSITION.is(&kind) {
+        return Ok(composition::warnings(cx, object));
+    }
     let problems = match cx.kinds.managed(&kind) {
         Some(managed) => managed.loaded().map(|loaded| loaded.dialect.refusals(object)).unwrap_or_default(),
         None if PROVIDER.is(&kind) => Vec::from_iter(old.and_then(|old| other_package(object, old))),
-        None => Vec::new(),
+        None => composition::refusals(&kind, object),
     };
     if problems.is_empty() {
         Ok(Vec::new())
@@ -54,9 +57,11 @@ pub fn admit(cx: &Context, object: &Value, old: Option<&Value>) -> Result<Vec<St
 }
 
 /// A server that does not ask lets the deletion begin, so whoever refuses one here must also keep its finalizer.
-pub fn admit_deletion(cx: &Context, object: &Value) -> Result<(), String> {
-    let refusal = retained(cx, object);
-    refusal.map_or(Ok(()), |problem| Err(problem.to_string()))
+pub async fn admit_deletion(cx: &Arc<Context>, deletion: Deletion<'_>) -> Result<(), String> {
+    match retained(cx, deletion.object) {
+        Some(problem) => Err(problem.to_string()),
+        None => composition::refuse_deletion(cx, &deletion).await.map_or(Ok(()), Err),
+    }
 }
 
 fn retained(cx: &Context, object: &Value) -> Option<Problem> {
@@ -64,7 +69,12 @@ fn retained(cx: &Context, object: &Value) -> Option<Problem> {
 }
 
 fn other_package(provider: &Value, old: &Value) -> Option<Problem> {
-    let name = |provider: &Value| Some(Package::parse(provider["spec"]["package"].as_str()?).ok()?.name);
+    let name = |provider: &Value| {
+        let package = provider["spec"]["package"].as_str()?;
+        elevon_compose::nop::Kind::of_package(package)
+            .map(|_| "provider-nop".into())
+            .or_else(|| Some(Package::parse(package).ok()?.name))
+    };
     let was = name(old).filter(|was| Some(was) != name(provider).as_ref())?;
     let problem =
         Problem::new(format!("cannot change from {was} to another provider, which would strand its resources"));

@@ -45,9 +45,18 @@ impl Endpoint {
         format!("{}/{}", self.kind.group, self.version).trim_start_matches('/').into()
     }
 
+    pub fn plural(&self) -> &str {
+        &self.plural
+    }
+
     /// The name of its CustomResourceDefinition.
     pub fn definition_name(&self) -> String {
         format!("{}.{}", self.plural, self.kind.group)
+    }
+
+    /// Whether an object reads the same from both.
+    pub fn gives_the_same_as(&self, other: &Self) -> bool {
+        self.version == other.version && self.metadata_only == other.metadata_only
     }
 
     pub fn key_of(&self, object: &Value) -> ObjectKey {
@@ -133,6 +142,8 @@ pub struct Deleting<'a> {
     pub uid: Option<&'a str>,
     /// The object stays until what it owns is gone.
     pub foreground: bool,
+    /// What it owns stays.
+    pub orphan: bool,
 }
 
 #[derive(Clone)]
@@ -195,7 +206,11 @@ impl Api {
 
     /// An object that is gone already is no error.
     pub async fn delete_with(&self, at: &Endpoint, key: &ObjectKey, how: Deleting<'_>) -> Result<(), ApiError> {
-        let policy = if how.foreground { "Foreground" } else { "Background" };
+        let policy = match how {
+            Deleting { orphan: true, .. } => "Orphan",
+            Deleting { foreground: true, .. } => "Foreground",
+            _ => "Background",
+        };
         let mut options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "propagationPolicy": policy});
         how.uid.inspect(|uid| options["preconditions"]["uid"] = (*uid).into());
         let answer = self.call::<serde::de::IgnoredAny>(

@@ -11,6 +11,7 @@ use elevon_model::{Conditions, GroupKind, ObjectKey};
 use serde_json::Value;
 
 /// A parsed tree costs ten times its text, so an object is parsed only while someone works on it.
+#[derive(Clone)]
 pub struct Cached {
     pub key: ObjectKey,
     json: Box<str>,
@@ -145,6 +146,14 @@ impl Cache {
         };
         candidates.retain(|object| object.fits(selection));
         candidates
+    }
+
+    /// Makes the next list replace a kind's objects, and wake them, whatever their revisions.
+    pub fn distrust(&mut self, kind: &GroupKind) {
+        for object in self.kinds.get_mut(kind).into_iter().flat_map(|objects| objects.by_key.values_mut()) {
+            let object = Arc::make_mut(object);
+            (object.revision, object.intent) = (0, 0);
+        }
     }
 
     pub fn watched(&self, kind: &GroupKind) -> u64 {

@@ -3,6 +3,7 @@
 
 use std::{collections::HashSet, sync::Arc};
 
+pub use elevon_compose::marks::controlled_by;
 use elevon_managed::{api::PROVIDER, merge_patch};
 use elevon_model::{Condition, Conditions, GroupKind, ObjectKey};
 use elevon_plugins::Pool;
@@ -14,6 +15,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use crate::{
     Api, ApiError, Discovery, Endpoint, Options,
     cache::{Cache, Cached},
+    composition,
     kinds::{Kinds, Plugin},
     metrics::Metrics,
     queue::Queue,
@@ -25,7 +27,8 @@ use crate::{
 
 pub struct Context {
     pub api: Api,
-    pub discovery: Discovery,
+    pub discovery: Arc<Discovery>,
+    pub composition: composition::Shared,
     pub options: Options,
     pub cache: RwLock<Cache>,
     pub watches: Watches,
@@ -46,8 +49,10 @@ pub struct Context {
 
 impl Context {
     pub fn new(api: Api, options: Options) -> Self {
+        let discovery = Arc::new(Discovery::new(api.clone()));
         Self {
-            discovery: Discovery::new(api.clone()),
+            composition: composition::Shared::new(&api, discovery.clone(), &options),
+            discovery,
             api,
             pool: Pool::new(options.pool.clone()),
             options,
@@ -81,7 +86,8 @@ impl Context {
     /// Whether the objects of every plugin are known.
     pub fn kinds_are_known(&self) -> bool {
         let (providers, passed) = (self.all(&PROVIDER.group_kind()), self.passed_providers.lock());
-        providers.iter().all(|it| passed.contains(&it.key.name)) && self.watches.unlisted(|_| true).is_none()
+        providers.iter().all(|it| passed.contains(&it.key.name))
+            && self.watches.unlisted(|kind| self.kinds.role(kind).is_some()).is_none()
     }
 
     /// Takes in an object from a list or a watch.
@@ -192,12 +198,6 @@ pub fn set_finalizers(object: &mut Value, names: &[&str], present: bool) {
     if new != old {
         object["metadata"]["finalizers"] = new.into();
     }
-}
-
-/// The `ownerReferences` of something that goes when `owner` does.
-pub fn controlled_by(owner: &Value) -> Value {
-    let (name, uid) = (&owner["metadata"]["name"], &owner["metadata"]["uid"]);
-    json!([{"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name, "uid": uid, "controller": true, "blockOwnerDeletion": true}])
 }
 
 /// `A, B, C and 7 more`.

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc, time::Instant};
 
-use elevon_model::{GroupKind, json::items};
+use elevon_model::{GroupKind, ObjectKey, json::items};
 use parking_lot::Mutex;
 use serde_json::Value;
 
@@ -13,6 +13,16 @@ pub struct Served {
     pub endpoint: Endpoint,
     pub namespaced: bool,
     pub categories: Vec<String>,
+}
+
+impl Served {
+    /// The key of an object of this kind, whatever namespace was written for it. `None` if no object can have it.
+    pub fn place(&self, key: &ObjectKey) -> Option<ObjectKey> {
+        let namespace = key.namespace.clone().filter(|_| self.namespaced);
+        let is_name = |name: &str| !matches!(name, "" | "." | "..");
+        let fits = is_name(&key.name) && (!self.namespaced || namespace.as_deref().is_some_and(is_name));
+        fits.then(|| ObjectKey { namespace, ..key.clone() })
+    }
 }
 
 #[derive(Default)]

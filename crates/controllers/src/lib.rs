@@ -7,6 +7,7 @@
 mod admission;
 mod api;
 mod cache;
+mod composition;
 mod configs;
 mod context;
 mod discovery;
@@ -19,6 +20,7 @@ mod queue;
 mod records;
 mod resource;
 mod routing;
+mod secrets;
 mod startup;
 mod watch;
 
@@ -30,6 +32,7 @@ use serde_json::Value;
 
 pub use self::{
     api::{Api, ApiError, Applying, Deleting, Endpoint},
+    composition::{Deletion, Direct},
     discovery::{Discovery, Served},
     kinds::{LoadError, load_schemas},
     startup::StartError,
@@ -47,6 +50,10 @@ pub struct Options {
     pub default_activations: Vec<String>,
     /// Take over, without approval, a resource that was already there.
     pub adopt_existing: bool,
+    /// Delete, without approval, the children of a composite that drops them all.
+    pub allow_dropping_all: bool,
+    /// How long one call of a Function's endpoint may take.
+    pub function_timeout: Duration,
     /// Namespaces that may use the host's identity, files and environment. `*` is all.
     pub trusted_namespaces: Vec<String>,
     /// The `clientConfig` by which the API server reaches [`Controllers::convert`].
@@ -98,8 +105,8 @@ impl Controllers {
     }
 
     /// Why someone may not delete this object.
-    pub fn admit_deletion(&self, object: &Value) -> Result<(), String> {
-        admission::admit_deletion(&self.0, object)
+    pub async fn admit_deletion(&self, deletion: Deletion<'_>) -> Result<(), String> {
+        admission::admit_deletion(&self.0, deletion).await
     }
 
     /// In Prometheus' text format.

@@ -13,7 +13,7 @@ use serde_json::Value;
 use crate::{
     ApiError,
     cache::{Cache, Change},
-    configs,
+    composition, configs,
     context::Context,
     kinds::Role,
     packages,
@@ -30,17 +30,16 @@ pub fn links(cx: &Context, kind: &GroupKind, object: &Value) -> Vec<Link> {
         None if HELD_CHANGE.is(kind) => {
             ObjectKey::deserialize(&object["spec"]["object"]).into_iter().map(Link::Reads).collect()
         }
+        None if elevon_compose::usage::is_usage(kind) => composition::links(object),
         Some(Role::Usage(_)) | None => Vec::new(),
     }
 }
 
 pub fn changed(cx: &Arc<Context>, key: &ObjectKey, change: &Change) {
-    if CRD.is(&key.kind) && change.new.is_none() {
-        cx.kinds.defined_by(&key.name).inspect(|kind| cx.watches.stop(kind));
-    }
     if CRD.is(&key.kind) && change.old.is_some() {
         key.name.split_once('.').inspect(|(_, group)| cx.discovery.forget(group));
     }
+    composition::changed(cx, key, change);
     let woken = concerned(cx, &cx.cache.read(), key, change);
     woken.iter().for_each(|(key, why)| wake(cx, key, *why));
 }
@@ -114,7 +113,8 @@ fn concerned(cx: &Context, cache: &Cache, key: &ObjectKey, change: &Change) -> V
 
 pub fn wake(cx: &Arc<Context>, key: &ObjectKey, why: Wake) {
     let role = cx.kinds.role(&key.kind);
-    let is_ours = [PROVIDER, DEFINITION, POLICY, SECRET].iter().any(|kind| kind.is(&key.kind));
+    let is_ours = [PROVIDER, DEFINITION, POLICY, SECRET].iter().any(|kind| kind.is(&key.kind))
+        || composition::controls(cx, &key.kind);
     if !(is_ours || matches!(role, Some(Role::Managed(_) | Role::Config(_)))) {
         return;
     }
@@ -163,12 +163,16 @@ async fn work(cx: &Arc<Context>, key: &ObjectKey, slot: &Slot) {
 }
 
 async fn pass(cx: &Arc<Context>, key: &ObjectKey) -> Result<Done, ApiError> {
+    if composition::has_pass(cx, key) {
+        return composition::pass(cx, key).await;
+    }
     let Some(object) = cx.get(key) else { return Ok(Done::Settled) };
     match cx.kinds.role(&key.kind) {
         Some(Role::Config(kind)) => configs::config(cx, &kind, &object).await,
         _ if PROVIDER.is(&key.kind) => packages::provider(cx, &object).await,
         _ if DEFINITION.is(&key.kind) => packages::definition(cx, &key.name).await.map(|()| Done::Settled),
         _ if POLICY.is(&key.kind) => packages::policy(cx, &object).await,
-        _ => configs::secret(cx, &object).await,
+        _ if SECRET.is(&key.kind) => configs::secret(cx, &object).await,
+        _ => Ok(Done::Settled),
     }
 }

@@ -9,11 +9,11 @@ use elevon_managed::{
         SECRET,
     },
 };
-use elevon_model::SYSTEM_NAMESPACE;
+use elevon_model::{SYSTEM_NAMESPACE, json::digest};
 use futures::future::{join_all, try_join_all};
 use serde_json::json;
 
-use crate::{ApiError, Endpoint, context::Context, packages::crds};
+use crate::{ApiError, Endpoint, composition, context::Context, packages::crds};
 
 /// State records have a keeper of their own, and Helm's releases are large and never ours.
 const USERS_SECRETS: &str = "labelSelector=%21elevon.dev%2Fstate&fieldSelector=type%21%3Dhelm.sh%2Frelease.v1";
@@ -44,13 +44,15 @@ pub async fn start(cx: &Arc<Context>) -> Result<(), StartError> {
             cx.create(&NAMESPACE.into(), &NAMESPACE.named(None, name)).await?;
         }
     }
-    try_join_all(api::definitions().into_iter().map(async |crd| {
+    try_join_all(api::definitions().into_iter().chain(composition::definitions()).map(async |crd| {
         let name = crd["metadata"]["name"].as_str().unwrap_or_default().to_owned();
-        crds::ensure(cx, &name, "", move || Ok(crd)).await
+        crds::ensure(cx, &name, &digest(&crd), move || Ok(crd)).await
     }))
     .await?;
     cx.records.load(&cx.api).await?;
     watch_all(cx, &[PROVIDER, PROVIDER_REVISION, DEFINITION, POLICY, HELD_CHANGE, APPROVAL].map(Endpoint::from)).await;
+
+    watch_all(cx, &composition::endpoints()).await;
 
     let restored =
         cx.api.get(&CONFIG_MAP.into(), &CONFIG_MAP.group_kind().object(Some(SYSTEM_NAMESPACE), "restored")).await?;

@@ -24,14 +24,29 @@ const FAILURES_WORTH_TELLING: u32 = 8;
 
 #[derive(Default)]
 pub struct Watches {
-    running: Mutex<HashMap<GroupKind, AbortHandle>>,
+    running: Mutex<HashMap<GroupKind, Running>>,
     /// The kinds whose objects are not all known yet.
     unlisted: watch::Sender<HashSet<GroupKind>>,
+}
+
+struct Running {
+    task: AbortHandle,
+    at: Arc<Endpoint>,
+    /// The kind has no controller here. It is watched because something composes or reads it.
+    borrowed: bool,
 }
 
 impl Watches {
     /// Skips the kinds that are watched already. All count as unlisted before the first object of any arrives.
     pub fn start(&self, cx: &Arc<Context>, endpoints: &[&Endpoint]) {
+        self.start_as(cx, endpoints, false);
+    }
+
+    pub fn borrow(&self, cx: &Arc<Context>, at: &Endpoint) {
+        self.start_as(cx, &[at], true);
+    }
+
+    fn start_as(&self, cx: &Arc<Context>, endpoints: &[&Endpoint], borrowed: bool) {
         let mut running = self.running.lock();
         let new: Vec<_> = endpoints.iter().filter(|at| !running.contains_key(&at.kind)).collect();
         self.unlisted.send_if_modified(|unlisted| {
@@ -39,14 +54,42 @@ impl Watches {
             false
         });
         for at in new {
-            let (cx, at, kind) = (cx.clone(), Endpoint::clone(at), at.kind.clone());
-            let task = tokio::spawn(async move { cx.stopping.run_until_cancelled(follow(&cx, &at)).await });
-            running.insert(kind, task.abort_handle());
+            running.insert(at.kind.clone(), spawn(cx, at, borrowed, None));
         }
     }
 
+    /// Lists a kind anew, since the same revision of an object can read differently once its definition has changed.
+    pub fn restart(&self, cx: &Arc<Context>, at: &Endpoint) {
+        let mut running = self.running.lock();
+        self.unlisted.send_modify(|unlisted| unlisted.extend([at.kind.clone()]));
+        let earlier = running.remove(&at.kind).map(|it| it.task);
+        running.insert(at.kind.clone(), spawn(cx, at, false, earlier));
+    }
+
+    /// A borrowed watch may be of a version that is served no longer. Whoever needs it starts it again.
+    pub fn definition_changed(&self, cx: &Arc<Context>, name: &str, is_gone: bool) {
+        let Some((_, group)) = name.split_once('.') else { return };
+        let is_over =
+            |it: &&Running| (it.borrowed || is_gone) && *it.at.kind.group == *group && it.at.definition_name() == name;
+        let Some(kind) = self.running.lock().values().find(is_over).map(|it| it.at.kind.clone()) else { return };
+        self.stop(&kind);
+        if is_gone {
+            cx.all(&kind).iter().for_each(|object| cx.forget(&object.key, u64::MAX));
+        }
+    }
+
+    /// Where a kind is watched, if it is.
+    pub fn endpoint(&self, kind: &GroupKind) -> Option<Arc<Endpoint>> {
+        self.running.lock().get(kind).map(|it| it.at.clone())
+    }
+
+    /// Whether an object of this kind that is not in the cache does not exist.
+    pub fn is_listed(&self, kind: &GroupKind) -> bool {
+        self.running.lock().contains_key(kind) && !self.unlisted.borrow().contains(kind)
+    }
+
     pub fn stop(&self, kind: &GroupKind) {
-        self.running.lock().remove(kind).inspect(|task| task.abort());
+        self.running.lock().remove(kind).inspect(|running| running.task.abort());
         self.mark_listed(kind);
     }
 
@@ -62,6 +105,20 @@ impl Watches {
     fn mark_listed(&self, kind: &GroupKind) {
         self.unlisted.send_if_modified(|unlisted| unlisted.remove(kind));
     }
+}
+
+fn spawn(cx: &Arc<Context>, at: &Endpoint, borrowed: bool, earlier: Option<AbortHandle>) -> Running {
+    let (cx, at) = (cx.clone(), Arc::new(at.clone()));
+    let watched = at.clone();
+    earlier.as_ref().inspect(|earlier| earlier.abort());
+    let task = tokio::spawn(async move {
+        while earlier.as_ref().is_some_and(|earlier| !earlier.is_finished()) {
+            tokio::task::yield_now().await;
+        }
+        cx.cache.write().distrust(&watched.kind);
+        cx.stopping.run_until_cancelled(follow(&cx, &watched)).await
+    });
+    Running { task: task.abort_handle(), at, borrowed }
 }
 
 async fn follow(cx: &Arc<Context>, at: &Endpoint) {

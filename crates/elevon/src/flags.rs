@@ -78,6 +78,14 @@ pub struct ControlFlags {
     #[arg(long, env = "ELEVON_ADOPT_EXISTING", value_parser = BoolishValueParser::new())]
     pub adopt_existing: bool,
 
+    /// Let a composite drop all its children without approval, as Crossplane does
+    #[arg(long, env = "ELEVON_ALLOW_DROPPING_ALL", value_parser = BoolishValueParser::new())]
+    pub allow_dropping_all: bool,
+
+    /// How long one call of a Function's endpoint may take
+    #[arg(long, env = "ELEVON_FUNCTION_TIMEOUT", value_name = "DURATION", default_value = "60s", value_parser = duration)]
+    pub function_timeout: Duration,
+
     /// Namespaces that may use this host's identity, files and environment, and choose endpoints; or `*`
     #[arg(long, env = "ELEVON_TRUST_NAMESPACES", value_name = "LIST", value_delimiter = ',')]
     pub trust_namespaces: Vec<String>,
@@ -92,6 +100,8 @@ impl ControlFlags {
             read_budget: self.read_budget.get(),
             default_activations: list(&self.default_activations),
             adopt_existing: self.adopt_existing,
+            allow_dropping_all: self.allow_dropping_all,
+            function_timeout: self.function_timeout,
             trusted_namespaces: self.trust_namespaces.clone(),
             conversion_webhook,
         })

@@ -13,6 +13,7 @@ mod sandbox;
 mod serve;
 mod signals;
 mod terminal;
+mod trace;
 mod validate;
 
 use std::process::ExitCode;
@@ -40,6 +41,8 @@ enum Command {
     Apply(apply::Args),
     /// Delete the objects of manifests, and wait until they and their cloud resources are gone
     Delete(apply::Args),
+    /// Show a claim or a composite with all that it is made of, and what holds each part back
+    Trace(trace::Args),
     /// Check manifests, without a server
     Validate(validate::Args),
     /// Print a kubeconfig for a user, with a credential that expires
@@ -61,6 +64,7 @@ async fn run(command: Command) -> Result<()> {
         Command::Approve(args) => approve::run(args).await,
         Command::Apply(args) => apply::run(args, Goal::Ready).await,
         Command::Delete(args) => apply::run(args, Goal::Gone).await,
+        Command::Trace(args) => trace::run(args).await,
         Command::Validate(args) => validate::run(args).await,
         Command::Kubeconfig(args) => administer::kubeconfig(args).await,
         Command::Backup(args) => administer::backup(args).await,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 
 use elevon_model::{GroupKind, ObjectKey};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Link {
     /// The target is created first and deleted last.
     Needs(ObjectKey),
@@ -27,7 +27,7 @@ impl Link {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Selection {
     pub kind: GroupKind,
     pub namespace: Option<String>,
@@ -70,18 +70,26 @@ impl Index {
                 Link::Seeks(it) => unlist(&mut self.sought_by, (it.kind, it.namespace, it.controller), source),
             }
         }
-        for link in &links {
-            let sources = match link {
-                Link::Needs(target) | Link::Reads(target) => self.linked_from.entry(target.clone()).or_default(),
-                Link::Seeks(it) => {
-                    self.sought_by.entry((it.kind.clone(), it.namespace.clone(), it.controller.clone())).or_default()
-                }
-            };
-            sources.insert(source.clone());
-        }
+        links.iter().for_each(|link| self.list(source, link));
         if !links.is_empty() {
             self.links.insert(source.clone(), links);
         }
+    }
+
+    /// Gives `source` one more link, which the caller knows to be new.
+    pub fn add(&mut self, source: &ObjectKey, link: Link) {
+        self.list(source, &link);
+        self.links.entry(source.clone()).or_default().push(link);
+    }
+
+    fn list(&mut self, source: &ObjectKey, link: &Link) {
+        let sources = match link {
+            Link::Needs(target) | Link::Reads(target) => self.linked_from.entry(target.clone()).or_default(),
+            Link::Seeks(it) => {
+                self.sought_by.entry((it.kind.clone(), it.namespace.clone(), it.controller.clone())).or_default()
+            }
+        };
+        sources.insert(source.clone());
     }
 
     pub fn links_of(&self, source: &ObjectKey) -> &[Link] {

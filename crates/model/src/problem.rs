@@ -28,6 +28,11 @@ impl Problem {
         Self { fix: fix.into(), ..self }
     }
 
+    /// Several, on one line.
+    pub fn list(problems: &[Self]) -> String {
+        problems.iter().map(Self::to_string).collect::<Vec<_>>().join("; ")
+    }
+
     /// The message without the field.
     pub fn message(&self) -> String {
         match self.fix.as_str() {

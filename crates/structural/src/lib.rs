@@ -39,6 +39,7 @@ mod validate;
 
 pub use definition::check_schema;
 pub use error::{FieldError, Place, Reason};
+pub use golang::duration;
 pub use jsonpath::{JsonPath, JsonPathError};
 pub use prune::UnknownField;
 pub use rules::{Predicate, parse_quantity};

@@ -64,14 +64,16 @@ impl Chores {
     pub fn observe(&self, change: &Change, kinds: &Registry) {
         let (key, meta) = (&change.record.key, change.record.meta());
         let builtin = Builtin::stored_as(&key.resource);
-        let owners_before = change.before.as_ref().map(|before| before.meta().owner_references).unwrap_or_default();
+        let before = change.before.as_ref().map(|before| before.meta()).unwrap_or_default();
+        // Whatever was refused its deletion may now try again.
+        let is_freed = before.is_guarded() && !meta.is_guarded();
+        let owners_before = before.owner_references;
         let mut chores = Vec::new();
         if change.deleted || owners_before != meta.owner_references {
             let owners = owners_before.iter().filter_map(|owner| garbage::owner_key(kinds, owner, key));
             chores.extend(owners.map(Chore::Object));
         }
-        if change.deleted {
-            chores.push(Chore::Bereaved(meta.uid));
+        if change.deleted || is_freed {
             chores.extend(
                 (!key.namespace().is_empty()).then(|| Chore::Object(Builtin::Namespace.key("", key.namespace()))),
             );
@@ -81,8 +83,15 @@ impl Chores {
                     .filter(|kind| kind.terminating)
                     .map(|kind| Chore::Object(kind.definition_key())),
             );
+        }
+        if change.deleted {
+            chores.push(Chore::Bereaved(meta.uid));
             chores.extend((builtin == Some(Builtin::Definition)).then(|| Chore::Undefined(key.name().into())));
-        } else if meta.deleting() || owners_before != meta.owner_references || builtin == Some(Builtin::Namespace) {
+        } else if is_freed
+            || meta.deleting()
+            || owners_before != meta.owner_references
+            || builtin == Some(Builtin::Namespace)
+        {
             chores.push(Chore::Object(key.clone()));
         }
         if matches!(builtin, Some(Builtin::Definition | Builtin::ClusterRole)) {
@@ -242,7 +251,8 @@ async fn delete(api: &Arc<Api>, key: &Key, options: &DeleteOptions, cause: &str)
         entry.annotations.insert(format!("{CAUSE_PREFIX}cause"), cause.into());
         api.audit.record(&entry, Ok(200));
     }
-    unless_gone(deleted)
+    // A guarded object is looked at again when it loses its label.
+    unless_gone(deleted).or_else(|status| if status.code == 403 { Ok(()) } else { Err(status) })
 }
 
 async fn delete_all(api: &Arc<Api>, keys: Vec<Key>, cause: &str) -> Result<()> {

@@ -132,7 +132,7 @@ impl Call {
         object: Option<&Value>,
         old_object: Option<&Value>,
     ) -> Result<()> {
-        if self.user.is_own() {
+        if self.user.is_own() && !matches!(operation, Operation::Delete(_)) {
             return Ok(());
         }
         let Self { user, subresource, dry_run, .. } = &*self;

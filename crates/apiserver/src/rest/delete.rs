@@ -99,9 +99,14 @@ impl Call {
             let stored = self.stored(Parts::Whole)?;
             let meta = stored.meta();
             self.check_delete_preconditions(options, &stored, &meta)?;
-            if self.kind.builtin.is_none() && !self.user.is_own() {
+            if self.kind.builtin.is_none() && !self.user.is_own() || meta.is_guarded() && !meta.deleting() {
                 let old = self.api.decode(&self.kind, &stored).await?;
-                self.admit(Operation::Delete, None, Some(&old)).await?;
+                let policy = match options.propagation {
+                    Some(Propagation::Foreground) => "Foreground",
+                    Some(Propagation::Orphan) => "Orphan",
+                    _ => "Background",
+                };
+                self.admit(Operation::Delete(policy), None, Some(&old)).await?;
             }
             let action = match self.marked(options, &stored, &meta)? {
                 Some(new) if new.same_content(&stored) => return Ok((stored, false)),

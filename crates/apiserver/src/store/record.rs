@@ -81,6 +81,10 @@ pub struct Owner {
 }
 
 impl Meta {
+    pub fn is_guarded(&self) -> bool {
+        self.labels.contains_key(crate::hooks::GUARDED)
+    }
+
     pub fn deleting(&self) -> bool {
         self.deletion_timestamp.is_some()
     }

@@ -42,7 +42,7 @@ impl Hooks for TestHooks {
             // A hook may write.
             self.0.get().unwrap().post(MAPS, json!({"metadata": {"generateName": "hook-"}})).await.ok();
             match request.operation {
-                Operation::Delete => Err(format!("{} is in use", request.old_object.unwrap()["metadata"]["name"])),
+                Operation::Delete(_) => Err(format!("{} is in use", request.old_object.unwrap()["metadata"]["name"])),
                 other => Ok(vec![format!("{other:?} by {}", request.user.name)]),
             }
         })

@@ -6,9 +6,9 @@ mod policy;
 mod provider;
 mod removal;
 
-pub use definition::definition;
+pub use definition::{definition, serve};
 pub use policy::{policy, warnings};
-pub use provider::provider;
+pub use provider::{FINALIZER, installed, provider};
 
 /// On a definition: the package that brought it. Not an owner, since a cascade must never reach cloud resources.
 const PACKAGE_LABEL: &str = "elevon.dev/package";

@@ -13,7 +13,7 @@ use tokio::sync::{Mutex, Semaphore};
 
 use super::{CONCURRENT_WRITES, PACKAGE_LABEL, crds, definition, removal};
 use crate::{
-    ApiError,
+    ApiError, Endpoint,
     cache::Cached,
     context::{Context, controlled_by},
     events::Event,
@@ -75,17 +75,24 @@ async fn pass(cx: &Arc<Context>, provider: &Cached) -> Result<Done, ApiError> {
         }
         return Err(error);
     }
-    let (image, revision) = (&object["spec"]["package"], revision(cx, &object, &package).await?);
+    let runs = format!("Runs {}", package.family.plugin());
+    installed(cx, &object, package.dependency().is_some(), &runs).await.map(|()| Done::Settled)
+}
+
+/// Says that a Provider is healthy, and `how` it runs.
+pub async fn installed(cx: &Arc<Context>, object: &Value, has_dependency: bool, how: &str) -> Result<(), ApiError> {
+    let at = Endpoint::from(PROVIDER);
+    let (image, revision) = (&object["spec"]["package"], revision(cx, object, has_dependency).await?);
     let conditions = vec![
         Condition::new("Installed", true, "ActivePackageRevision"),
-        Condition::new("Healthy", true, "HealthyPackageRevision").saying(format!("Runs {}", package.family.plugin())),
+        Condition::new("Healthy", true, "HealthyPackageRevision").saying(how),
     ];
     let status = json!({"currentIdentifier": image, "resolvedPackage": image, "currentRevision": revision});
     let object = cx
-        .get(&provider.key)
+        .get(&at.key_of(object))
         .filter(|now| now.value()["spec"] == object["spec"])
         .map_or(object.clone(), |now| now.value());
-    cx.report(&at, &object, conditions, status).await.map(|()| Done::Settled)
+    cx.report(&at, &object, conditions, status).await
 }
 
 /// Two plugins cannot serve one group, so the Provider that came first keeps it.
@@ -200,7 +207,7 @@ async fn depend(cx: &Arc<Context>, provider: &Value, package: &Package) -> Resul
 }
 
 /// Keeps one revision, for the tools that look at those, and returns its name.
-async fn revision(cx: &Arc<Context>, provider: &Value, package: &Package) -> Result<String, ApiError> {
+async fn revision(cx: &Arc<Context>, provider: &Value, has_dependency: bool) -> Result<String, ApiError> {
     let (at, image) = (PROVIDER_REVISION.into(), &provider["spec"]["package"]);
     let owner = provider["metadata"]["name"].as_str().unwrap_or_default();
     let stem = owner[..owner.len().min(50)].trim_end_matches(['.', '-']);
@@ -226,7 +233,7 @@ async fn revision(cx: &Arc<Context>, provider: &Value, package: &Package) -> Res
         Condition::new("RuntimeHealthy", true, "HealthyPackageRevision"),
         Condition::new("RuntimeActive", true, "ActiveRuntime"),
     ];
-    let dependencies = u8::from(package.dependency().is_some());
+    let dependencies = u8::from(has_dependency);
     let status =
         json!({"resolvedImage": image, "foundDependencies": dependencies, "installedDependencies": dependencies});
     cx.report(&at, &current, conditions, status).await.map(|()| name)

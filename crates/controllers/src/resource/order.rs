@@ -58,6 +58,11 @@ impl Pass<'_> {
             let problem = Problem::new(format!("waiting for the list of {kind}, which may refer to it"));
             return Some(Cause::Observe.because(problem));
         }
+        let usages = crate::composition::holding(self.cx, &self.cx.cache.read(), self.key);
+        if !usages.is_empty() {
+            let usages: Vec<_> = usages.iter().map(|usage| usage.key.clone()).collect();
+            return wait(format!("waiting for the deletion of what protects it: {}", some_of(&usages)), "");
+        }
         let users = users(self.cx, self.key, |it| it.deleting);
         if !users.is_empty() {
             let all_going = users.iter().all(|user| self.cx.get(user).is_none_or(|it| it.deleting));

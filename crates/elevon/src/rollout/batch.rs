@@ -26,6 +26,7 @@ pub struct Batch(Vec<usize>);
 /// The objects of a batch that have not reached the goal.
 pub struct Sent {
     api: Api<DynamicObject>,
+    categories: Vec<String>,
     expected: &'static [&'static str],
     /// Their positions by uid, so that another object of the same name is not taken for one of them.
     pending: HashMap<String, usize>,
@@ -77,10 +78,10 @@ impl Rollout {
             let target = &self.targets[position];
             let reply = match self.goal {
                 Goal::Ready => self.apply(target, &kind, namespace).await.map(Some),
-                Goal::Gone => delete(&api, target).await,
+                Goal::Gone => delete(&api, target, &kind).await,
             };
             let state = match &reply {
-                Ok(Some(object)) => self.judge(object, expected),
+                Ok(Some(object)) => self.judge(object, &kind.categories, expected),
                 Ok(None) => State::Done("gone".into()),
                 Err(reason) => State::Refused(reason.clone()),
             };
@@ -89,11 +90,11 @@ impl Rollout {
             Some((reply.ok()??["metadata"]["uid"].as_str().filter(|_| is_pending)?.to_owned(), position))
         };
         let pending: HashMap<_, _> = join_all(positions.iter().map(send)).await.into_iter().flatten().collect();
-        (!pending.is_empty()).then_some(Sent { api, expected, pending })
+        (!pending.is_empty()).then_some(Sent { api, categories: kind.categories, expected, pending })
     }
 
     /// It starts after the writes, so its first list already shows them.
-    pub(super) async fn watch(&self, Sent { api, expected, mut pending }: Sent) {
+    pub(super) async fn watch(&self, Sent { api, categories, expected, mut pending }: Sent) {
         let _turn = self.watches.acquire().await;
         let mut events = watch(api, watcher::Config::default()).default_backoff().boxed();
         let mut unlisted = HashSet::new();
@@ -110,7 +111,10 @@ impl Rollout {
                 Some(Ok(Event::InitApply(object) | Event::Apply(object))) => {
                     let uid = object.metadata.uid.clone().unwrap_or_default();
                     unlisted.remove(&uid);
-                    vec![(uid, self.judge(&serde_json::json!(object), expected))]
+                    if !pending.contains_key(&uid) {
+                        continue;
+                    }
+                    vec![(uid, self.judge(&serde_json::json!(object), &categories, expected))]
                 }
                 Some(Ok(Event::InitDone)) => unlisted.drain().map(|uid| (uid, vanished.clone())).collect(),
                 Some(Ok(Event::Delete(object))) => vec![(object.metadata.uid.unwrap_or_default(), vanished)],
@@ -130,7 +134,8 @@ impl Rollout {
         }
     }
 
-    fn judge(&self, object: &Value, expected: &[&str]) -> State {
+    pub(super) fn judge(&self, object: &Value, categories: &[String], expected: &[&str]) -> State {
+        self.parts.look_for(object, categories);
         match self.goal {
             Goal::Ready => readiness::toward_ready(object, expected),
             Goal::Gone => readiness::toward_gone(object),
@@ -168,8 +173,16 @@ impl Rollout {
 }
 
 /// The object, while it lasts.
-async fn delete(api: &Api<DynamicObject>, target: &Target) -> Result<Option<Value>, String> {
-    match api.delete(&target.key.name, &DeleteParams::background()).await {
+async fn delete(api: &Api<DynamicObject>, target: &Target, kind: &Kind) -> Result<Option<Value>, String> {
+    let (name, is) = (&target.key.name, |category: &str| kind.categories.iter().any(|it| it == category));
+    // In the foreground, a claim or a composite lasts until its cloud resources are gone.
+    if is("claim") {
+        let waiting = Patch::Merge(serde_json::json!({"spec": {"compositeDeletePolicy": "Foreground"}}));
+        // Whoever may delete it but not change it still deletes it.
+        let _ = api.patch(name, &PatchParams::default(), &waiting).await;
+    }
+    let how = if is("composite") { DeleteParams::foreground() } else { DeleteParams::background() };
+    match api.delete(name, &how).await {
         Ok(reply) => Ok(reply.left().map(|object| serde_json::json!(object))),
         Err(kube::Error::Api(status)) if status.is_not_found() => Ok(None),
         Err(error) => Err(explain(error)),

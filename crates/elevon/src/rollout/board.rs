@@ -56,6 +56,13 @@ impl Board {
         Self { start: Instant::now(), rows: Mutex::new(rows.collect()), warnings: Mutex::default() }
     }
 
+    /// Returns the position of the new row.
+    pub fn add(&self, key: ObjectKey) -> usize {
+        let mut rows = self.rows.lock();
+        rows.push(Row { key, state: State::Unsent, since: Duration::ZERO });
+        rows.len() - 1
+    }
+
     pub fn set(&self, position: usize, state: State) {
         let row = &mut self.rows.lock()[position];
         if row.state != state {

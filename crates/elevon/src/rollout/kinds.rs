@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use elevon_compose::{Xrd, api::XRD, nop};
 use elevon_managed::activation::{Patterns, policy_for};
 use elevon_managed::api::{CRD, DEFINITION, FixedKind, POLICY, PROVIDER};
 use elevon_managed::upbound::{self, Package, Scope};
@@ -37,7 +38,7 @@ pub struct Kind {
 pub struct Kinds {
     client: Client,
     goal: Goal,
-    /// The kinds of the rollout's own CustomResourceDefinitions.
+    /// The kinds of the rollout's own CustomResourceDefinitions and XRDs.
     defined: HashSet<GroupKind>,
     /// By API version, with when it was asked.
     discovered: Mutex<HashMap<String, (Instant, Served)>>,
@@ -54,6 +55,8 @@ impl Kinds {
     pub fn new(client: Client, goal: Goal, targets: &[Target]) -> Self {
         let specs = targets.iter().filter(|it| CRD.is(&it.key.kind)).map(|it| &it.manifest.object["spec"]);
         let defined = specs.filter_map(|it| Some(GroupKind::new(it["group"].as_str()?, it["names"]["kind"].as_str()?)));
+        let xrds = targets.iter().filter(|it| XRD.is(&it.key.kind)).map(|it| Xrd::new(it.manifest.object.clone()));
+        let defined = defined.chain(xrds.flat_map(|xrd| xrd.kinds()).map(|it| it.kind));
         Self { client, goal, defined: defined.collect(), discovered: Mutex::default() }
     }
 
@@ -132,8 +135,8 @@ impl Kinds {
 
     async fn outlook(&self, target: &Target, served: &[APIResource], waited: Duration) -> Result<Outlook> {
         let (wanted, api_version) = (&target.key.kind, &target.api_version);
-        if self.defined.contains(wanted) && waited < LAG {
-            return Ok(Outlook::Coming("waiting for its CustomResourceDefinition".into()));
+        if (self.defined.contains(wanted) || nop::is_resource(wanted)) && waited < LAG {
+            return Ok(Outlook::Coming("waiting for its definition".into()));
         }
 
         let known = upbound::Kind::find(wanted);

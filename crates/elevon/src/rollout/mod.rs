@@ -3,6 +3,7 @@
 mod batch;
 mod board;
 mod kinds;
+mod parts;
 mod readiness;
 mod target;
 mod view;
@@ -38,6 +39,8 @@ pub struct Rollout {
     namespace: Option<String>,
     kinds: Kinds,
     board: Board,
+    parts: parts::Parts,
+
     requests: Semaphore,
     watches: Semaphore,
 }
@@ -56,6 +59,7 @@ impl Rollout {
         Ok(Self {
             kinds: Kinds::new(client.clone(), goal, &targets),
             board: Board::new(targets.iter().map(|target| target.key.clone())),
+            parts: parts::Parts::default(),
             requests: Semaphore::new(MAX_REQUESTS),
             watches: Semaphore::new(MAX_WATCHES),
             client,
@@ -67,8 +71,8 @@ impl Rollout {
 
     /// Shows progress on standard output. Fails with every object that was refused, or is not there in time.
     pub async fn run(&self, wait: bool, timeout: Duration) -> Result<()> {
-        let in_time =
-            view::show(&self.board, self.goal, tokio::time::timeout(timeout, self.carry_out(wait))).await.is_ok();
+        let work = tokio::time::timeout(timeout, self.with_parts(self.carry_out(wait)));
+        let in_time = view::show(&self.board, self.goal, work).await.is_ok();
         let rows = self.board.rows();
         let faults = rows.iter().zip(&self.targets).filter_map(|(row, target)| {
             let is_fault = matches!(row.state, State::Refused(_)) || !(in_time || row.state.is_done());
@@ -83,7 +87,7 @@ impl Rollout {
             Goal::Ready => format!("not ready after {timeout:?}; what was applied carries on"),
             Goal::Gone => format!("not gone after {timeout:?}; run this again to finish"),
         };
-        bail!("{} of {} {verdict}:{}", faults.len(), rows.len(), faults.concat())
+        bail!("{} of {} {verdict}:{}", faults.len(), self.targets.len(), faults.concat())
     }
 
     /// What the server has had to say about objects that it took.

@@ -1,5 +1,10 @@
 //! What an object's conditions say about how far it has come.
 
+use elevon_compose::{
+    api::{COMPOSITION, FUNCTION, XRD},
+    status::RESOURCES_SYNCED,
+    usage::is_usage,
+};
 use elevon_managed::api::{CRD, POLICY, PROVIDER};
 use elevon_model::{Condition, Conditions, GroupKind, Truth};
 use serde_json::Value;
@@ -12,9 +17,11 @@ pub fn expected(kind: &GroupKind, categories: &[String]) -> &'static [&'static s
         _ if categories.iter().any(|it| matches!(it.as_str(), "managed" | "composite" | "claim")) => {
             &["Synced", "Ready"]
         }
-        _ if PROVIDER.is(kind) => &["Installed", "Healthy"],
+        _ if COMPOSITION.is(kind) => &["ValidPipeline"],
+        _ if is_usage(kind) => &["Ready"],
+        _ if PROVIDER.is(kind) || FUNCTION.is(kind) => &["Installed", "Healthy"],
         _ if POLICY.is(kind) => &["Healthy"],
-        _ if CRD.is(kind) => &["Established"],
+        _ if CRD.is(kind) || XRD.is(kind) => &["Established"],
         _ => &[],
     }
 }
@@ -40,6 +47,9 @@ pub fn toward_ready(object: &Value, expected: &[&str]) -> State {
             None => return State::Working("applied".into()),
         }
     }
+    if let Some(lagging) = current(RESOURCES_SYNCED) {
+        return describe(lagging);
+    }
     if current("AsyncOperation").is_some_and(|it| it.status == Truth::False) {
         return State::Working("updating".into());
     }
@@ -49,7 +59,9 @@ pub fn toward_ready(object: &Value, expected: &[&str]) -> State {
 pub fn toward_gone(object: &Value) -> State {
     let conditions = Conditions::of(object);
     let telling = conditions.iter().find(|it| {
-        it.status == Truth::False && matches!(&*it.name, "Synced" | "Ready" | "Healthy") && !it.message.is_empty()
+        it.status == Truth::False
+            && matches!(&*it.name, "Synced" | "Ready" | "Healthy" | "Established")
+            && !it.message.is_empty()
     });
     telling.map_or(State::Working("deleting".into()), describe)
 }

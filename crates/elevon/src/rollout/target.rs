@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use elevon_compose::api::{COMPOSITION, ENVIRONMENT_CONFIG, FUNCTION, XRD};
 use elevon_managed::api::{CRD, DEFINITION, NAMESPACE, POLICY, PROVIDER};
 use elevon_model::manifest::Manifest;
 use elevon_model::{FieldPath, ObjectKey};
@@ -22,7 +23,9 @@ pub enum Stage {
     Kinds,
     /// Secrets, access rules and the like.
     BuiltIn,
-    ProviderConfigs,
+    /// ProviderConfigs, Compositions and what those read.
+    Settings,
+
     Resources,
 }
 
@@ -60,12 +63,15 @@ impl Target {
         let kind = &self.key.kind;
         if NAMESPACE.is(kind) {
             Stage::Namespaces
-        } else if [CRD, PROVIDER, POLICY, DEFINITION].iter().any(|fixed| fixed.is(kind)) {
+        } else if [CRD, PROVIDER, POLICY, DEFINITION, XRD, FUNCTION].iter().any(|fixed| fixed.is(kind)) {
             Stage::Kinds
         } else if kind.group.is_empty() || kind.group.ends_with(".k8s.io") {
             Stage::BuiltIn
-        } else if matches!(&*kind.kind, "ProviderConfig" | "ClusterProviderConfig") {
-            Stage::ProviderConfigs
+        } else if matches!(&*kind.kind, "ProviderConfig" | "ClusterProviderConfig")
+            || COMPOSITION.is(kind)
+            || ENVIRONMENT_CONFIG.is(kind)
+        {
+            Stage::Settings
         } else {
             Stage::Resources
         }

@@ -16,13 +16,19 @@ pub async fn show<T>(board: &Board, goal: Goal, work: impl Future<Output = T>) -
     let table = ProgressBar::with_draw_target(None, ProgressDrawTarget::stdout());
     table.set_style(ProgressStyle::with_template("{msg}").unwrap_or_else(|_| ProgressStyle::default_spinner()));
     let mut shown = board.rows();
-    let columns = Columns::fitting(&shown);
+
     let mut draw = || {
         let rows = board.rows();
         if table.is_hidden() {
             changes(&shown, &rows).iter().for_each(|row| say(format_args!("{}: {}", row.key, headline(row))));
         } else {
-            table.set_message(frame(&rows, &columns, goal, board.start.elapsed(), Term::stdout().size()));
+            table.set_message(frame(
+                &rows,
+                &Columns::fitting(&rows),
+                goal,
+                board.start.elapsed(),
+                Term::stdout().size(),
+            ));
         }
         shown = rows;
     };
@@ -37,7 +43,7 @@ pub async fn show<T>(board: &Board, goal: Goal, work: impl Future<Output = T>) -
     draw();
     table.finish_and_clear();
     if !table.is_hidden() {
-        let width = Term::stdout().size().1.into();
+        let (columns, width) = (Columns::fitting(&shown), Term::stdout().size().1.into());
         in_order(&shown).iter().for_each(|row| say(columns.line(row, "·", width)));
     }
     say(summary(&shown, goal, board.start.elapsed(), !table.is_hidden()));
@@ -46,8 +52,12 @@ pub async fn show<T>(board: &Board, goal: Goal, work: impl Future<Output = T>) -
 
 /// The rows that differ, in the order that they changed.
 fn changes<'a>(before: &[Row], after: &'a [Row]) -> Vec<&'a Row> {
-    let mut changed: Vec<_> =
-        after.iter().zip(before).filter(|(now, was)| now.state != was.state).map(|(now, _)| now).collect();
+    let mut changed: Vec<_> = after
+        .iter()
+        .enumerate()
+        .filter(|(at, now)| before.get(*at).is_none_or(|was| now.state != was.state))
+        .map(|(_, now)| now)
+        .collect();
     changed.sort_by_key(|row| row.since);
     changed
 }

@@ -34,9 +34,10 @@ pub async fn start(args: &Args) -> Result<Controllers> {
     })?;
     client_config["caBundle"] = identity.ca_bundle().into();
 
-    let controllers = Controllers::new(client, args.control.options(&args.plugins, client_config)?);
+    let controllers = Controllers::new(client.clone(), args.control.options(&args.plugins, client_config.clone())?);
     tokio::spawn(webhook::serve(listener, identity.acceptor()?, controllers.clone()));
     controllers.start().await?;
+    webhook::guard_usages(&Api::new(client), &client_config).await?;
     tracing::info!("serving on the cluster at {server}");
     Ok(controllers)
 }

@@ -6,8 +6,8 @@ use std::{
 };
 
 use anyhow::Result;
-use elevon_apiserver::{Admission, Hooks, Options, Server};
-use elevon_controllers::Controllers;
+use elevon_apiserver::{Admission, Hooks, Operation, Options, Server};
+use elevon_controllers::{Controllers, Deletion};
 use elevon_model::SYSTEM_NAMESPACE;
 use futures::future::{BoxFuture, pending};
 use serde_json::{Value, json};
@@ -68,10 +68,13 @@ impl Hooks for LateHooks {
 
     fn admit<'a>(&'a self, request: Admission<'a>) -> BoxFuture<'a, Result<Vec<String>, String>> {
         Box::pin(async move {
-            match (request.object, request.old_object) {
-                (Some(object), old) => self.controllers()?.admit(object, old),
-                (None, Some(object)) => self.controllers()?.admit_deletion(object).map(|()| Vec::new()),
-                (None, None) => Ok(Vec::new()),
+            match (request.operation, request.object, request.old_object) {
+                (Operation::Delete(propagation), _, Some(object)) => {
+                    let deletion = Deletion { object, propagation, dry_run: request.dry_run };
+                    self.controllers()?.admit_deletion(deletion).await.map(|()| Vec::new())
+                }
+                (_, Some(object), old) => self.controllers()?.admit(object, old),
+                _ => Ok(Vec::new()),
             }
         })
     }

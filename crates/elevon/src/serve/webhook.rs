@@ -1,4 +1,4 @@
-//! The conversion webhook, and the certificate that a cluster knows it by.
+//! The webhooks for conversion and for Usages, and the certificate that a cluster knows them by.
 
 use std::{sync::Arc, time::Duration};
 
@@ -9,12 +9,14 @@ use axum::{
     routing::post,
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
-use elevon_controllers::{Api, Controllers};
+use elevon_compose::marks::IN_USE;
+use elevon_controllers::{Api, Applying, Controllers, Deletion};
 use elevon_managed::{
     api::{NAMESPACE, SECRET},
     digest, secret_key,
 };
-use elevon_model::SYSTEM_NAMESPACE;
+use elevon_model::{FixedKind, SYSTEM_NAMESPACE};
+use elevon_sources::Url;
 use hyper_util::{
     rt::{TokioExecutor, TokioIo},
     server::conn::auto,
@@ -29,6 +31,9 @@ use tokio_rustls::TlsAcceptor;
 /// A review holds a whole list, and kube-apiserver does not page it for clients that do not.
 const LARGEST_REVIEW: usize = 256 << 20;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+
+const NO_USAGES: &str = "/no-usages";
+const CONFIGURATION: FixedKind = FixedKind::new("admissionregistration.k8s.io", "v1", "ValidatingWebhookConfiguration");
 
 /// The Secret that holds a self-signed certificate and its key.
 pub struct Identity(Value);
@@ -71,7 +76,10 @@ impl Identity {
 }
 
 pub async fn serve(mut listener: TcpListener, acceptor: TlsAcceptor, controllers: Controllers) {
-    let routes = Router::new().route("/convert", post(convert)).layer(DefaultBodyLimit::max(LARGEST_REVIEW));
+    let routes = Router::new()
+        .route("/convert", post(convert))
+        .route(NO_USAGES, post(no_usages))
+        .layer(DefaultBodyLimit::max(LARGEST_REVIEW));
     let service = TowerToHyperService::new(routes.with_state(controllers));
     loop {
         let (stream, _) = axum::serve::Listener::accept(&mut listener).await;
@@ -95,4 +103,33 @@ async fn convert(State(controllers): State<Controllers>, Json(mut review): Json<
     };
     response["uid"] = request["uid"].clone();
     Json(json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "ConversionReview", "response": response}))
+}
+
+/// Has the cluster ask before it deletes an object that a Usage has labelled. No other request depends on Elevon.
+pub async fn guard_usages(api: &Api, conversion: &Value) -> Result<()> {
+    let mut client = conversion.clone();
+    match client["url"].as_str() {
+        Some(url) => client["url"] = Url::parse(url)?.join(NO_USAGES)?.as_str().into(),
+        None => client["service"]["path"] = NO_USAGES.into(),
+    }
+    let mut configuration = CONFIGURATION.named(None, "elevon-no-usages");
+    configuration["webhooks"] = json!([{
+        "name": "nousages.protection.crossplane.io", "clientConfig": client, "admissionReviewVersions": ["v1"],
+        "objectSelector": {"matchLabels": {IN_USE: "true"}}, "failurePolicy": "Fail", "sideEffects": "NoneOnDryRun",
+        "rules": [{"apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*"], "operations": ["DELETE"]}],
+    }]);
+    let applied = api.apply(&CONFIGURATION.into(), &configuration, Applying::by("elevon")).await;
+    applied.map(drop).context("cannot register the webhook that protects objects in use")
+}
+
+async fn no_usages(State(controllers): State<Controllers>, Json(review): Json<Value>) -> Json<Value> {
+    let request = &review["request"];
+    let propagation = request["options"]["propagationPolicy"].as_str().unwrap_or("Background");
+    let deletion = Deletion { object: &request["oldObject"], propagation, dry_run: request["dryRun"] == true };
+    let mut response = match controllers.admit_deletion(deletion).await {
+        Ok(()) => json!({"allowed": true}),
+        Err(why) => json!({"allowed": false, "status": {"code": 409, "message": why}}),
+    };
+    response["uid"] = request["uid"].clone();
+    Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
 }

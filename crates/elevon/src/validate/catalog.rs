@@ -43,7 +43,9 @@ impl<'a> Catalog<'a> {
         let clouds = Cloud::ALL.map(Family::Cloud);
         let configs = clouds.iter().flat_map(ConfigKind::all).map(|config| config.crd(&Block::default()));
         let own = api::definitions().into_iter().chain(configs).map(|crd| Definition::of_crd(&crd));
-        let given = of_kind(CRD).map(Definition::of_crd).chain(inputs.iter().flat_map(|it| composite::definitions(it)));
+        let given = of_kind(CRD)
+            .map(Definition::of_crd)
+            .chain(composite::definitions(inputs).into_iter().map(|crd| Definition::of_crd(&crd)));
         let found = own.chain(given).map(|definition| (definition.kind.clone(), Found { definition, managed: None }));
         Self {
             flags,

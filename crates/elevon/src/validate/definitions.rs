@@ -23,15 +23,12 @@ impl Definition {
         let spec = &crd["spec"];
         let kind = GroupKind::new(text(&spec["group"]), text(&spec["names"]["kind"]));
         let loose_singletons = crd["metadata"]["annotations"][LOOSE_SINGLETONS] == "true";
-        Self { loose_singletons, ..Self::new(kind, &spec["versions"], Schema::compile) }
-    }
-
-    pub fn new(kind: GroupKind, versions: &Value, compile: impl Fn(&Value) -> Schema) -> Self {
-        let served = items(versions).iter().filter(|version| version["served"] == true).map(|version| Version {
-            name: text(&version["name"]).into(),
-            schema: compile(&version["schema"]["openAPIV3Schema"]),
-        });
-        Self { kind, versions: served.collect(), loose_singletons: false }
+        let served =
+            items(&spec["versions"]).iter().filter(|version| version["served"] == true).map(|version| Version {
+                name: text(&version["name"]).into(),
+                schema: Schema::compile(&version["schema"]["openAPIV3Schema"]),
+            });
+        Self { kind, versions: served.collect(), loose_singletons }
     }
 
     /// Leaves `object` as it would be stored.

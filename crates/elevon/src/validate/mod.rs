@@ -45,6 +45,7 @@ pub async fn run(args: Args) -> Result<()> {
     let objects: Vec<_> = entries.iter().flatten().map(|manifest| &manifest.object).collect();
     let mut checker = Checker {
         catalog: Catalog::new(&objects, &args.plugins),
+        functions: composite::Functions::among(&objects),
         active: active_patterns(&objects, args.default_activations.as_deref().map(flags::list).as_deref()),
         skip_unknown_kinds: args.skip_unknown_kinds,
     };
@@ -84,6 +85,7 @@ fn active_patterns(objects: &[&Value], defaults: Option<&[String]>) -> Option<Pa
 
 struct Checker<'a> {
     catalog: Catalog<'a>,
+    functions: composite::Functions,
     active: Option<Patterns>,
     skip_unknown_kinds: bool,
 }
@@ -101,6 +103,11 @@ impl Checker<'_> {
         if problems.is_empty() {
             problems = self.problems(&kind, object, &mut review).await?;
         }
+        if problems.is_empty() {
+            let warnings;
+            (problems, warnings) = self.functions.review(&kind, object);
+            review.warn(manifest, warnings);
+        }
         if POLICY.is(&kind) {
             let known = self.catalog.definition_names();
             let installed: Vec<_> = known.iter().map(String::as_str).collect();
@@ -113,7 +120,7 @@ impl Checker<'_> {
     }
 
     async fn problems(&mut self, kind: &GroupKind, object: &Value, review: &mut Review) -> Result<Vec<Problem>> {
-        if let Some(problems) = elevon_apiserver::review_builtin(object).or_else(|| composite::review(kind, object)) {
+        if let Some(problems) = elevon_apiserver::review_builtin(object) {
             return Ok(problems);
         }
         let Some(Found { definition, managed }) = self.catalog.find(kind).await? else {
@@ -139,7 +146,9 @@ impl Checker<'_> {
             }
         }
         if let Some(package) = object["spec"]["package"].as_str().filter(|_| PROVIDER.is(kind)) {
-            problems.extend(Package::parse(package).err());
+            problems.extend(
+                Package::parse(package).err().filter(|_| elevon_compose::nop::Kind::of_package(package).is_none()),
+            );
         }
         Ok(problems)
     }

@@ -5,15 +5,11 @@ use std::collections::BTreeSet;
 use elevon_managed::upbound::Cloud;
 use elevon_model::{FieldPath, GroupKind, Problem, closest};
 
-use super::composite::XRD;
-
 /// Kinds that often stand beside managed resources, and for which Elevon has no schema.
-const CROSSPLANE: [(&str, &[&str]); 6] = [
+const CROSSPLANE: [(&str, &[&str]); 4] = [
     ("meta.pkg.crossplane.io", &["Configuration", "Function", "Provider"]),
     ("pkg.crossplane.io", &["ConfigurationRevision", "FunctionRevision", "Lock"]),
-    ("apiextensions.crossplane.io", &["Composition", "CompositionRevision", "EnvironmentConfig", "Usage"]),
-    ("pkg.crossplane.io", &["Configuration", "ControllerConfig", "DeploymentRuntimeConfig", "Function", "ImageConfig"]),
-    ("protection.crossplane.io", &["ClusterUsage", "Usage"]),
+    ("pkg.crossplane.io", &["Configuration", "ControllerConfig", "DeploymentRuntimeConfig", "ImageConfig"]),
     ("ops.crossplane.io", &["CronOperation", "Operation", "WatchOperation"]),
 ];
 const WORKLOADS: [&str; 8] = [
@@ -41,7 +37,7 @@ pub fn belongs_to_platform(kind: &GroupKind) -> bool {
 
 /// None if nothing suggests that `wanted` is meant to be one of the `known` kinds.
 pub fn diagnose(wanted: &GroupKind, api_version: &str, mut known: BTreeSet<GroupKind>) -> Option<Problem> {
-    known.extend(platform_kinds().chain([XRD.group_kind()]));
+    known.extend(platform_kinds());
     if known.contains(wanted) {
         return None;
     }

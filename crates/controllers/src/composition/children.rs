@@ -1,0 +1,295 @@
+//! Writing a composite's children: the references first, then the children, and deletions last.
+
+use elevon_compose::{
+    Child, Composed, Dropped, Failure, Reference, Surroundings, Why,
+    applied::Wanted,
+    marks::{self, CLAIM_NAME, CLAIM_NAMESPACE, COMPOSITE, COMPOSITE_MANAGER, RESOURCE_NAME},
+    status::Unsynced,
+    usage::is_usage,
+};
+use elevon_functions::Severity;
+use elevon_managed::{HeldAction, HeldChange};
+use elevon_model::{
+    Problem,
+    json::{digest, items, same},
+};
+use futures::{StreamExt, stream};
+use serde_json::{Value, json};
+
+use super::{
+    composite::{Pass, Stop},
+    reader::Reader,
+};
+use crate::{ApiError, Applying, Deleting, Served, context::some_of, events::Event, holds};
+
+const WRITES_AT_ONCE: usize = 8;
+
+/// A child, and what the server has in its place.
+struct Target<'a> {
+    child: &'a mut Child,
+    served: std::sync::Arc<Served>,
+    live: Option<Value>,
+}
+
+impl Pass<'_> {
+    /// Returns the children that are not as the pipeline wants them.
+    pub async fn write_children(&mut self, composed: &mut Composed, lenient: bool) -> Result<Vec<Unsynced>, Stop> {
+        let (reader, unreadable) = (self.reader, |why| Stop::Failed(Failure::passing(why)));
+        let (mut targets, mut unsynced) = (Vec::new(), Vec::new());
+        for child in &mut composed.children {
+            child.warning.iter().for_each(|warning| self.tell(Severity::Warning, "NamespaceOverridden", warning));
+            let Reference { api_version, key } = &child.reference;
+            let served = reader.served(api_version, &key.kind.kind).await.map_err(unreadable)?;
+            let live = reader.object(&child.reference).await.map_err(unreadable)?;
+            match self.obstacle(child, served.as_deref(), live.as_ref()) {
+                None => targets.extend(served.map(|served| Target { child, served, live })),
+                Some(why) => {
+                    // Discovery lags behind a new definition, and cannot be watched.
+                    (self.retry, child.ready) = (self.retry || served.is_none(), false);
+                    unsynced.push(Unsynced {
+                        name: child.name.clone(),
+                        why: format!("composed resource {:?} {why}", child.name),
+                    });
+                }
+            }
+        }
+        self.await_approval(&targets, &composed.dropped).await?;
+
+        let mut kept: Vec<_> = targets.iter().map(|it| it.child.reference.clone()).collect();
+        // What cannot be looked at now may exist, and must not be forgotten.
+        for reference in self.style.references(&self.object) {
+            if !kept.iter().any(|it| it.key == reference.key)
+                && reader.served(&reference.api_version, &reference.key.kind.kind).await.map_err(unreadable)?.is_none()
+            {
+                kept.push(reference);
+            }
+        }
+        let dropped = composed.dropped.iter().map(|it| &it.reference);
+        self.refer_to(kept.iter().chain(dropped.filter(|it| !kept.contains(it))).cloned()).await?;
+
+        if lenient {
+            self.drop_what_children_lack(&mut targets).await?;
+        }
+        let manager = &marks::children_manager(reader.key);
+        let writes: Vec<_> = targets.into_iter().map(|target| write(reader, target, manager)).collect();
+        for (child, existed, written) in stream::iter(writes).buffered(WRITES_AT_ONCE).collect::<Vec<_>>().await {
+            match written {
+                Ok(changed) => self.rewritten.extend((changed && existed).then(|| child.reference.key.to_string())),
+                Err(error) => {
+                    (self.retry, child.ready) =
+                        (self.retry || !matches!(error.code, 400 | 422), child.ready && existed);
+                    let why = format!("composed resource {:?} cannot be applied: {error}", child.name);
+                    unsynced.push(Unsynced { name: child.name.clone(), why });
+                }
+            }
+        }
+        // A child whose successor was refused is still needed.
+        if unsynced.is_empty() {
+            for dropped in &composed.dropped {
+                if let Err(error) = self.delete(dropped).await {
+                    self.retry = true;
+                    unsynced.push(Unsynced {
+                        name: dropped.name.clone(),
+                        why: format!("{} cannot be deleted: {error}", dropped.reference.key),
+                    });
+                    kept.push(dropped.reference.clone());
+                }
+            }
+            self.refer_to(kept).await?;
+        }
+        Ok(unsynced)
+    }
+
+    fn obstacle(
+        &self,
+        Child { reference: Reference { api_version, key }, .. }: &Child,
+        served: Option<&Served>,
+        live: Option<&Value>,
+    ) -> Option<String> {
+        let other = live.and_then(marks::controller_of).filter(|it| it["uid"] != self.object["metadata"]["uid"]);
+        match (served, other) {
+            (None, _) => Some(format!(
+                "is a {} of {api_version}, which is not served. {}",
+                key.kind.kind,
+                self.how_to_serve(&key.kind)
+            )),
+            (Some(served), _) if served.place(key).is_none() => {
+                Some(format!("is a namespaced {}. Give it metadata.namespace", key.kind.kind))
+            }
+            (_, Some(other)) => {
+                let (kind, name) =
+                    (other["kind"].as_str().unwrap_or_default(), other["name"].as_str().unwrap_or_default());
+                Some(format!("is {key}, which belongs to {kind} {name}. Give it another name"))
+            }
+            _ => None,
+        }
+    }
+
+    fn how_to_serve(&self, kind: &elevon_model::GroupKind) -> String {
+        let cx = self.reader.cx;
+        match (cx.kinds.managed(kind), elevon_managed::upbound::Kind::find(kind)) {
+            _ if cx.watches.endpoint(kind).is_some() => "Check the version".into(),
+            (Some(managed), _) => {
+                format!(
+                    "Install its Provider, and activate {} with a ManagedResourceActivationPolicy",
+                    managed.endpoint.definition_name()
+                )
+            }
+            (None, Some(known)) => {
+                format!("Install the Provider with the package xpkg.upbound.io/upbound/{}", known.package())
+            }
+            _ if !kind.group.contains('.') || kind.group.ends_with(".k8s.io") => {
+                "Standalone, Elevon runs no workloads: for Kubernetes' own kinds, run it with --cluster".into()
+            }
+            _ => "Check its spelling, or install what defines it".into(),
+        }
+    }
+
+    /// Nothing is written while a change is held: half of it would be no safer than all.
+    async fn await_approval(&mut self, targets: &[Target<'_>], dropped: &[Dropped]) -> Result<(), Stop> {
+        let (cx, key, options) = (self.reader.cx, self.reader.key, &self.reader.cx.options);
+        let is_strangers = |live: &&Value| {
+            marks::controller_of(live).is_none() && live["metadata"]["annotations"][RESOURCE_NAME].is_null()
+        };
+        let strangers: Vec<_> = targets
+            .iter()
+            .filter_map(|it| it.live.as_ref())
+            .filter(is_strangers)
+            .filter(|_| !options.adopt_existing)
+            .collect();
+        let risky: Vec<_> = dropped.iter().filter(|it| it.why != Why::LeftOut && !options.allow_dropping_all).collect();
+        if strangers.is_empty() && risky.is_empty() {
+            return Ok(holds::withdraw(cx, key, None).await?);
+        }
+        let adopted: Vec<_> = strangers.iter().filter_map(|it| Some(Reference::to(it)?.key)).collect();
+        let deleted: Vec<_> = risky.iter().map(|it| it.reference.key.clone()).collect();
+        let why = if risky.iter().any(|it| it.why == Why::AllLeftOut) {
+            "the pipeline gives none of its resources any more"
+        } else {
+            "a resource has changed its kind"
+        };
+        let parts = [
+            (!deleted.is_empty()).then(|| format!("{why}, which would delete {}", some_of(&deleted))),
+            (!adopted.is_empty()).then(|| {
+                format!("it would take over, and one day delete, what was already there: {}", some_of(&adopted))
+            }),
+        ];
+        let reason = Vec::from_iter(parts.into_iter().flatten()).join(", and ");
+        let uids: Vec<_> = risky
+            .iter()
+            .map(|it| json!(it.uid))
+            .chain(strangers.iter().map(|it| it["metadata"]["uid"].clone()))
+            .collect();
+        let digest = digest(&(&self.object["metadata"]["uid"], uids));
+        holds::withdraw(cx, key, Some(&digest)).await?;
+        if holds::is_approved(cx, key, &digest) {
+            return Ok(());
+        }
+        let change = |key: &elevon_model::ObjectKey, from: &str, to: &str| elevon_managed::FieldChange {
+            field: key.to_string(),
+            from: from.into(),
+            to: to.into(),
+            forces_replacement: false,
+        };
+        let changes = deleted
+            .iter()
+            .map(|it| change(it, "composed", "deleted"))
+            .chain(adopted.iter().map(|it| change(it, "not composed", "composed")));
+        let action = if deleted.is_empty() { HeldAction::Adopt } else { HeldAction::Delete };
+        let held = HeldChange {
+            object: key.clone(),
+            action,
+            reason: reason.clone(),
+            changes: changes.collect(),
+            used_by: Vec::new(),
+        };
+        holds::hold(cx, &digest, &held).await?;
+        Err(Problem::new(format!("held for approval: {reason}"))
+            .fix(format!("If that is meant: elevon approve {digest}"))
+            .into())
+    }
+
+    /// Conditional, so that no child is made for a composite that has changed meanwhile.
+    async fn refer_to(&mut self, references: impl IntoIterator<Item = Reference>) -> Result<(), ApiError> {
+        let (references, old) =
+            (self.style.write_references(references), &self.style.machinery(&self.object)["resourceRefs"]);
+        if same(old, &references) || old.is_null() && items(&references).is_empty() {
+            return Ok(());
+        }
+        let mut part = json!({"metadata": {"resourceVersion": self.object["metadata"]["resourceVersion"]}});
+        self.style.machinery_mut(&mut part)["resourceRefs"] = references;
+        self.apply(part, Applying::by(COMPOSITE_MANAGER)).await
+    }
+
+    async fn drop_what_children_lack(&mut self, targets: &mut [Target<'_>]) -> Result<(), ApiError> {
+        for Target { child, served, .. } in targets {
+            let Some(schema) = self.reader.cx.composition.direct.compiled(served).await? else { continue };
+            if self.reader.cx.kinds.managed(&served.endpoint.kind).is_some() {
+                schema.coerce_singletons(&mut child.object);
+            }
+            for unknown in schema.prune(&mut child.object) {
+                let message = format!(
+                    "composed resource {:?} has a field that is left out: {}",
+                    child.name,
+                    Problem::from(unknown)
+                );
+                self.tell(Severity::Warning, "UnknownField", &message);
+            }
+        }
+        Ok(())
+    }
+
+    async fn delete(
+        &self,
+        Dropped { name, reference: Reference { api_version, key }, uid, .. }: &Dropped,
+    ) -> Result<(), ApiError> {
+        let cx = self.reader.cx;
+        let Some(at) = cx.watches.endpoint(&key.kind) else {
+            return Err(ApiError { code: 0, message: format!("{api_version} is not watched") });
+        };
+        // A Usage that bears these waits for its user to go, as it should when the whole composite goes.
+        if is_usage(&key.kind) {
+            self.reader
+                .patch(
+                    &at,
+                    key,
+                    &json!({"metadata": {"labels": {COMPOSITE: null, CLAIM_NAME: null, CLAIM_NAMESPACE: null}}}),
+                )
+                .await?;
+        }
+        cx.api.delete_with(&at, key, Deleting { uid: Some(uid), foreground: true, orphan: false }).await?;
+        let cause = format!("the pipeline of {} no longer gives {name:?}", self.reader.key);
+        let facts = [("action", "delete".into()), ("object", key.kubectl_args()), ("cause", cause.clone())];
+        Event::normal(&self.object, "DeleteComposedResource", &format!("Deleted {key}: {cause}"))
+            .audited(facts)
+            .send(cx)
+            .await;
+        Ok(())
+    }
+
+    /// Lets the children outlive the composite.
+    pub async fn orphan(&self, children: &[Value]) -> Result<(), ApiError> {
+        for child in children {
+            let Some((key, at)) = Reference::to(child)
+                .and_then(|it| Some((it.key.clone(), self.reader.cx.watches.endpoint(&it.key.kind)?)))
+            else {
+                continue;
+            };
+            let others = items(&child["metadata"]["ownerReferences"])
+                .iter()
+                .filter(|it| it["uid"] != self.object["metadata"]["uid"]);
+            self.reader.patch(&at, &key, &json!({"metadata": {"ownerReferences": Vec::from_iter(others)}})).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Returns the child, whether it existed, and whether it has changed.
+async fn write<'a>(
+    reader: &Reader<'_>,
+    Target { child, served, live }: Target<'a>,
+    manager: &str,
+) -> (&'a mut Child, bool, Result<bool, ApiError>) {
+    let written = reader.apply(&served.endpoint, Wanted::new(child.object.take()), live.as_ref(), manager).await;
+    (child, live.is_some(), written.map(|it| it.is_some()))
+}

@@ -1,0 +1,53 @@
+//! Writes to objects of any kind and version, which are left out when they would change nothing.
+
+use elevon_compose::applied::{Standing, Wanted};
+use elevon_model::{ObjectKey, json::same};
+use serde_json::Value;
+
+use super::reader::Reader;
+use crate::{ApiError, Applying, Endpoint};
+
+impl Reader<'_> {
+    /// Returns the object if this has changed it. `live` is as the server has it, in the version of `at`.
+    pub async fn apply(
+        &self,
+        at: &Endpoint,
+        mut wanted: Wanted,
+        live: Option<&Value>,
+        manager: &str,
+    ) -> Result<Option<Value>, ApiError> {
+        let (api, how) = (&self.cx.api, Applying::by(manager));
+        if let Some(live) = live {
+            let standing = wanted.standing(live);
+            wanted.keep_resolved(live);
+            if standing == Standing::Right {
+                return Ok(None);
+            }
+            if standing == Standing::Unstamped {
+                let mut result = api.apply(at, &wanted.object, Applying { dry_run: true, ..how }).await?;
+                result["metadata"].as_object_mut().map(|metadata| metadata.remove("managedFields"));
+                if same(&result, live) {
+                    return Ok(None);
+                }
+            }
+        }
+        let written = api.apply(at, &wanted.stamped(), how).await?;
+        let changed =
+            live.is_none_or(|live| live["metadata"]["resourceVersion"] != written["metadata"]["resourceVersion"]);
+        Ok(Some(self.take_in(at, written).await?).filter(|_| changed))
+    }
+
+    /// A merge patch.
+    pub async fn patch(&self, at: &Endpoint, key: &ObjectKey, patch: &Value) -> Result<(), ApiError> {
+        self.take_in(at, self.cx.api.patch(at, key, patch).await?).await.map(drop)
+    }
+
+    /// The cache holds each kind in one version, which need not be the one that was written.
+    async fn take_in(&self, at: &Endpoint, written: Value) -> Result<Value, ApiError> {
+        match self.cx.watches.endpoint(&at.kind) {
+            Some(watched) if watched.gives_the_same_as(at) => Ok(self.cx.remember(at, written)),
+            Some(watched) => self.cx.refresh(&watched, &at.key_of(&written)).await.map(|()| written),
+            None => Ok(written),
+        }
+    }
+}
