@@ -40,6 +40,7 @@ mod selection;
 mod sequencer;
 
 pub use builtin::{Builtin, Prepared};
+pub use elevon_gotemplate::whole_as_integer;
 pub use patch_and_transform::anonymous_name;
 pub use protocol::*;
 

@@ -1,25 +1,16 @@
 //! Keeping the secrets that a function was handed out of what it says.
 
-use std::cmp::Reverse;
-
 use base64::{Engine, prelude::BASE64_STANDARD};
-use elevon_structural::golang;
+use elevon_model::redact;
 
 use crate::Request;
-
-/// Anything shorter would match by chance, and its removal would give it away.
-const SHORTEST: usize = 4;
 
 impl Request {
     /// Removes credentials, connection details and the data of Secrets, whether plain, quoted or in base64.
     pub fn redact<'a>(&self, messages: impl IntoIterator<Item = &'a mut String>) {
         let mut secrets = None;
         for message in messages {
-            for secret in secrets.get_or_insert_with(|| self.secrets()).iter() {
-                if message.contains(secret.as_str()) {
-                    *message = message.replace(secret.as_str(), "[redacted]");
-                }
-            }
+            *message = redact(message, secrets.get_or_insert_with(|| self.secrets()));
         }
     }
 
@@ -34,13 +25,6 @@ impl Request {
         let stored = stored.flatten().filter_map(|(_, value)| BASE64_STANDARD.decode(value.as_str()?).ok());
 
         let values = handed.flat_map(|data| data.values().cloned()).chain(stored);
-        let mut secrets = Vec::new();
-        for value in values.filter(|value| value.trim_ascii().len() >= SHORTEST) {
-            let text = String::from_utf8_lossy(value.trim_ascii());
-            let quoted = golang::quote(&text);
-            secrets.extend([quoted[1..quoted.len() - 1].into(), BASE64_STANDARD.encode(&value), text.into_owned()]);
-        }
-        secrets.sort_by_key(|secret| Reverse(secret.len()));
-        secrets
+        values.flat_map(|value| [BASE64_STANDARD.encode(&value), String::from_utf8_lossy(&value).into()]).collect()
     }
 }

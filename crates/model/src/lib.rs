@@ -8,6 +8,7 @@ pub mod manifest;
 pub mod openapi;
 mod path;
 mod problem;
+mod redact;
 mod spelling;
 
 pub use condition::{Condition, Conditions, Truth};
@@ -15,6 +16,7 @@ pub use fixed::FixedKind;
 pub use key::{GroupKind, ObjectKey};
 pub use path::{FieldPath, Segment};
 pub use problem::Problem;
+pub use redact::redact;
 pub use spelling::closest;
 
 /// Where Elevon keeps state records and its other private objects.

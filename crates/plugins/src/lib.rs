@@ -2,8 +2,11 @@
 //!
 //! [`Schemas`] says what a plugin offers. A [`Launch`] adds a configuration, and the [`Pool`] lends a process that runs
 //! with it. The resulting [`Lease`] reads, plans and applies. Nothing here knows a cloud or a manifest.
+//!
+//! A [`FunctionClient`] calls the other sort of plugin: a composition function that is not built in.
 
 mod failure;
+mod function;
 mod instance;
 mod lease;
 mod plan;
@@ -12,7 +15,9 @@ mod process;
 mod schemas;
 mod wire;
 
-pub use failure::{Diagnostic, Failure, FailureKind, Severity, redact};
+pub use elevon_model::redact;
+pub use failure::{Diagnostic, Failure, FailureKind, Severity};
+pub use function::{FunctionClient, FunctionError, FunctionTls};
 pub use instance::{Identity, Instance, StoredInstance};
 pub use lease::Lease;
 pub use plan::{Applied, Plan};

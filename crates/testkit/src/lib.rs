@@ -3,6 +3,7 @@
 //! Everything here is synchronous, listens on loopback only, and panics on failure with what a person needs to know.
 
 mod cluster;
+mod function;
 mod kubectl;
 mod moto;
 mod ports;
@@ -11,6 +12,7 @@ pub mod programs;
 mod wait;
 
 pub use cluster::{Cluster, ClusterOptions};
+pub use function::{FunctionOptions, PythonFunction};
 pub use kubectl::Kubectl;
 pub use moto::Moto;
 pub use ports::free_port;

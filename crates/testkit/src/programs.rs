@@ -58,6 +58,12 @@ pub fn python() -> PathBuf {
     install("python", &conda, &["moto[server]==5.2.7"]).join("bin/python")
 }
 
+/// A Python that has Crossplane's SDK for composition functions.
+pub(crate) fn function_sdk() -> PathBuf {
+    let conda = ["python=3.13", "pip"].map(String::from);
+    install("function-sdk", &conda, &["crossplane-function-sdk-python==0.15.1"]).join("bin/python")
+}
+
 pub(crate) fn kubernetes(program: &str) -> PathBuf {
     let conda = ["kubernetes-client=1.34", "kubernetes-server=1.34", "etcd", "kubernetes-helm", "kustomize"];
     install("kubernetes", &conda.map(String::from), &[]).join("bin").join(program)

@@ -82,7 +82,7 @@ pub fn read(file: &str, bytes: &[u8]) -> Vec<Result<Manifest, SyntaxError>> {
     let (file, mut alias_bytes, mut line) = (Arc::from(file), FILE_ALIAS_BYTES, 1);
     let mut manifests = Vec::new();
     for piece in split_json(&text).unwrap_or_else(|| split_yaml(&text)) {
-        match yaml::parse(piece, line, &mut alias_bytes) {
+        match yaml::parse(piece, line, &mut alias_bytes, scalar::resolve) {
             Ok(documents) => documents.into_iter().for_each(|document| add_objects(&file, document, &mut manifests)),
             Err(error) => manifests.push(Err(error)),
         }
@@ -93,7 +93,21 @@ pub fn read(file: &str, bytes: &[u8]) -> Vec<Result<Manifest, SyntaxError>> {
 
 /// The first document of a request's body.
 pub fn parse_body(text: &str) -> Result<Parsed, SyntaxError> {
-    Ok(yaml::parse(text, 1, &mut { BODY_ALIAS_BYTES })?.into_iter().next().unwrap_or_default())
+    Ok(yaml::parse(text, 1, &mut { BODY_ALIAS_BYTES }, scalar::resolve)?.into_iter().next().unwrap_or_default())
+}
+
+/// The first document in YAML 1.2, where `yes` and `off` are text.
+pub fn parse_modern(text: &str) -> Result<Value, SyntaxError> {
+    let resolve = |word: &str| match scalar::resolve(word)? {
+        Value::Bool(flag) if !word.eq_ignore_ascii_case(&flag.to_string()) => Ok(word.into()),
+        value => Ok(value),
+    };
+    Ok(yaml::parse(text, 1, &mut { BODY_ALIAS_BYTES }, resolve)?.into_iter().next().unwrap_or_default().value)
+}
+
+/// Whether a word is still text if it is written without quotes.
+pub fn stays_text(word: &str) -> bool {
+    scalar::resolve(word).is_ok_and(|value| value.is_string())
 }
 
 /// Cuts a run of JSON objects apart, if that is what the text is.

@@ -14,7 +14,15 @@ const MAX_DEPTH: usize = 120;
 /// About what a value costs in memory, beyond its text.
 const NODE_BYTES: usize = 128;
 
-pub fn parse(text: &str, first_line: usize, alias_bytes: &mut usize) -> Result<Vec<Parsed>, SyntaxError> {
+/// Says what an unquoted word means.
+type Resolve = fn(&str) -> Result<Value, String>;
+
+pub fn parse(
+    text: &str,
+    first_line: usize,
+    alias_bytes: &mut usize,
+    resolve: Resolve,
+) -> Result<Vec<Parsed>, SyntaxError> {
     let mut reader = Reader {
         text,
         events: Parser::new_from_str(text),
@@ -22,6 +30,7 @@ pub fn parse(text: &str, first_line: usize, alias_bytes: &mut usize) -> Result<V
         line: first_line,
         anchors: HashMap::new(),
         alias_bytes,
+        resolve,
         path: Vec::new(),
         duplicates: Vec::new(),
     };
@@ -63,6 +72,7 @@ struct Reader<'a> {
     line: usize,
     anchors: HashMap<usize, Node>,
     alias_bytes: &'a mut usize,
+    resolve: Resolve,
     path: Vec<Segment>,
     duplicates: Vec<FieldPath>,
 }
@@ -93,7 +103,7 @@ impl<'a> Reader<'a> {
         self.check_depth(depth)?;
         match event {
             Event::Scalar(text, style, _, tag) => {
-                node.value = scalar(&text, style, tag.as_deref()).map_err(|what| self.error(what))?;
+                node.value = scalar(&text, style, tag.as_deref(), self.resolve).map_err(|what| self.error(what))?;
                 node.bytes += text.len();
             }
             Event::SequenceStart(..) => self.sequence(&mut node, depth)?,
@@ -209,9 +219,9 @@ fn likely_cause(text: &str, line: usize) -> &'static str {
     text.lines().take(line).skip(line.saturating_sub(2)).find_map(cause).unwrap_or_default()
 }
 
-fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, String> {
+fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>, resolve: Resolve) -> Result<Value, String> {
     match tag.map(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:")).as_ref().map(Option::as_deref) {
-        None if style == ScalarStyle::Plain => scalar::resolve(text),
+        None if style == ScalarStyle::Plain => resolve(text),
         Some(Some("bool" | "int" | "float" | "null")) => scalar::resolve(text),
         Some(Some("binary")) => match BASE64_STANDARD.decode(text.replace(char::is_whitespace, "")) {
             Ok(bytes) => Ok(String::from_utf8_lossy(&bytes).into()),
