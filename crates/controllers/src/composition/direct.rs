@@ -13,6 +13,7 @@ use elevon_model::{
     ObjectKey,
     json::{items, members},
 };
+use elevon_plugins::{FunctionClient, FunctionTls};
 use elevon_structural::Schema;
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -25,7 +26,7 @@ pub struct Direct {
 
     timeout: Duration,
     /// By Function, with a hash of its address and certificates.
-    clients: Mutex<HashMap<String, u64>>,
+    clients: Mutex<HashMap<String, (u64, FunctionClient)>>,
     /// By the name of their definition, and API version.
     schemas: Mutex<HashMap<(String, String), Arc<Schema>>>,
 }
@@ -97,12 +98,18 @@ impl Direct {
             pems = Some((pem("ca.crt")?, pem("tls.crt")?, pem("tls.key")?));
         }
         let stamp = hash((&url, &pems));
-        self.clients.lock().insert(name.into(), stamp);
-        Err(format!(
-            "{url} cannot be called within {:?} for {} resources",
-            self.timeout,
-            request.desired.resources.len()
-        ))
+        let known = self.clients.lock().get(name).filter(|it| it.0 == stamp).map(|it| it.1.clone());
+        let client = match known {
+            Some(client) => client,
+            None => {
+                let tls = pems.map(|(authority, certificate, key)| FunctionTls { authority, certificate, key });
+                let client = FunctionClient::new(url.rsplit('/').next().unwrap_or_default(), tls)
+                    .map_err(|error| error.to_string())?;
+                self.clients.lock().insert(name.into(), (stamp, client.clone()));
+                client
+            }
+        };
+        client.run(request, self.timeout).await.map_err(|error| error.to_string())
     }
 }
 
