@@ -20,9 +20,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     ["data", "src", BUILDER].into_iter().try_for_each(|folder| hash_tree(Path::new(folder), &mut sources))?;
     println!("cargo::rustc-env=SOURCES_DIGEST={:x}", sources.finish());
 
-    for cloud in ["aws", "azure", "gcp"] {
-        let table = fs::read(format!("data/{cloud}.jsonl"))?;
-        fs::write(Path::new(&env::var("OUT_DIR")?).join(format!("{cloud}.zst")), zstd::encode_all(&*table, 12)?)?;
+    for name in ["aws", "azure", "gcp", "recipes", "connector"] {
+        let table = fs::read(format!("data/{name}.jsonl"))?;
+        fs::write(Path::new(&env::var("OUT_DIR")?).join(format!("{name}.zst")), zstd::encode_all(&*table, 12)?)?;
     }
     Ok(())
 }

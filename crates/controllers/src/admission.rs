@@ -3,14 +3,14 @@
 use std::{sync::Arc, time::Duration};
 
 use elevon_managed::{
-    Dialect,
     api::{POLICY, PROVIDER},
+    connector::CONTEXT,
     upbound::Package,
 };
 use elevon_model::{FieldPath, GroupKind, Problem};
 use serde_json::Value;
 
-use crate::{Deletion, composition, context::Context, packages};
+use crate::{Deletion, composition, context::Context, kinds::Loaded, packages};
 
 /// Just after a start, a request can come before its plugin's schemas are open.
 const PLUGIN_PATIENCE: Duration = Duration::from_secs(10);
@@ -35,17 +35,24 @@ pub async fn convert(cx: &Context, mut objects: Vec<Value>, api_version: &str) -
 /// Each of these is also reported in the object's status, for servers that do not ask.
 pub fn admit(cx: &Context, object: &Value, old: Option<&Value>) -> Result<Vec<String>, String> {
     let kind = kind_of(object);
-    if old.is_some_and(|old| old["spec"] == object["spec"]) {
+    let same_spec = old.filter(|old| old["spec"] == object["spec"]);
+    if same_spec.is_some_and(|old| old["metadata"]["annotations"] == object["metadata"]["annotations"]) {
         return Ok(Vec::new());
     }
-    if POLICY.is(&kind) {
+    if POLICY.is(&kind) && same_spec.is_none() {
         return Ok(packages::warnings(cx, object));
     }
     if elevon_compose::api::COMPOSITION.is(&kind) {
         return Ok(composition::warnings(cx, object));
     }
     let problems = match cx.kinds.managed(&kind) {
-        Some(managed) => managed.loaded().map(|loaded| loaded.dialect.refusals(object)).unwrap_or_default(),
+        Some(managed) => {
+            let Ok(Loaded { dialect, .. }) = managed.loaded() else { return Ok(Vec::new()) };
+            // An object that is already wrong can still be annotated, if only to pause or abandon it.
+            let known = same_spec.map(|old| dialect.refusals(old)).unwrap_or_default();
+            let new = dialect.refusals(object).into_iter().filter(|problem| !known.contains(problem));
+            new.chain(old.into_iter().flat_map(|old| dialect.refused_edits(object, old))).collect()
+        }
         None if PROVIDER.is(&kind) => Vec::from_iter(old.and_then(|old| other_package(object, old))),
         None => composition::refusals(&kind, object),
     };
@@ -54,6 +61,16 @@ pub fn admit(cx: &Context, object: &Value, old: Option<&Value>) -> Result<Vec<St
     } else {
         Err(problems.iter().map(Problem::to_string).collect::<Vec<_>>().join("; "))
     }
+}
+
+/// Where no server tells us who wrote it, an administrator has to approve.
+pub async fn vouch_for(cx: &Arc<Context>, object: &Value, old: Option<&Value>) -> Result<(), String> {
+    let account = |context: &Value| context["spec"]["googleServiceAccount"].clone();
+    // To label a Context, or to pause it, is not to choose its account.
+    if CONTEXT.is(&kind_of(object)) && old.map(account) != Some(account(object)) {
+        packages::connector::approve(cx, object).await.map_err(|error| error.to_string())?;
+    }
+    Ok(())
 }
 
 /// A server that does not ask lets the deletion begin, so whoever refuses one here must also keep its finalizer.

@@ -23,22 +23,15 @@ const SECRET_FINALIZER: &str = "elevon.dev/credentials";
 const WHY_KEPT: &str = "elevon.dev/kept-because";
 /// `kubectl delete -f` may reach a Secret a moment before the objects that need it.
 const SAME_BREATH: Duration = Duration::from_secs(3);
-const BETWEEN_COUNTS: Duration = Duration::from_millis(250);
+pub const BETWEEN_COUNTS: Duration = Duration::from_millis(250);
 
 pub async fn config(cx: &Arc<Context>, kind: &Config, config: &Cached) -> Result<Done, ApiError> {
-    if cx.unlisted(&kind.plugin).is_some() {
+    if cx.unlisted(&kind.catalog).is_some() {
         return Ok(Done::Later(BETWEEN_COUNTS));
     }
-    let (users, in_cloud, secrets) = {
-        let cache = cx.cache.read();
-        let secrets: Vec<_> = cache.index.targets(&config.key).cloned().collect();
-        (
-            cache.index.users(&config.key).count(),
-            in_cloud(&cache, &config.key).map(|it| it.key.clone()).collect::<Vec<_>>(),
-            secrets,
-        )
-    };
-    secrets.iter().for_each(|secret| routing::wake(cx, secret, Wake::Now));
+    let users = cx.cache.read().index.users(&config.key).count();
+    let in_cloud = users_in_cloud(cx, &config.key);
+    wake_secrets(cx, &config.key);
     let kept = !config.deleting || !in_cloud.is_empty();
     let object = cx.keep(&kind.endpoint, config.value(), CONFIG_FINALIZER, kept).await?;
     if kept {
@@ -47,6 +40,16 @@ pub async fn config(cx: &Arc<Context>, kind: &Config, config: &Cached) -> Result
         cx.report(&kind.endpoint, &object, Vec::from_iter(terminating), json!({"users": users})).await?;
     }
     Ok(Done::Pause(BETWEEN_COUNTS))
+}
+
+/// Whether they are kept depends on the configuration's users.
+pub fn wake_secrets(cx: &Arc<Context>, config: &ObjectKey) {
+    let secrets: Vec<_> = cx.cache.read().index.targets(config).cloned().collect();
+    secrets.iter().for_each(|secret| routing::wake(cx, secret, Wake::Now));
+}
+
+pub fn users_in_cloud(cx: &Context, config: &ObjectKey) -> Vec<ObjectKey> {
+    in_cloud(&cx.cache.read(), config).map(|user| user.key.clone()).collect()
 }
 
 /// The users of a configuration that may have something in the cloud.

@@ -4,7 +4,7 @@
 use std::{collections::HashSet, sync::Arc};
 
 pub use elevon_compose::marks::controlled_by;
-use elevon_managed::{api::PROVIDER, merge_patch};
+use elevon_managed::{Catalog, api::PROVIDER, connector::CONNECTOR, merge_patch};
 use elevon_model::{Condition, Conditions, GroupKind, ObjectKey};
 use elevon_plugins::Pool;
 use jiff::Timestamp;
@@ -16,7 +16,7 @@ use crate::{
     Api, ApiError, Discovery, Endpoint, Options,
     cache::{Cache, Cached},
     composition,
-    kinds::{Kinds, Plugin},
+    kinds::Kinds,
     metrics::Metrics,
     queue::Queue,
     records::Records,
@@ -78,15 +78,21 @@ impl Context {
         self.cache.read().all(kind).cloned().collect()
     }
 
-    /// A kind of this plugin's whose objects are not all known yet. Any of them might refer to what is being deleted.
-    pub fn unlisted(&self, plugin: &Plugin) -> Option<GroupKind> {
-        self.watches.unlisted(|kind| self.kinds.role(kind).is_some_and(|role| role.plugin().family == plugin.family))
+    /// Also if its kind is yet to be listed.
+    pub fn may_exist(&self, key: &ObjectKey) -> bool {
+        self.get(key).is_some() || self.watches.unlisted(|kind| *kind == key.kind).is_some()
+    }
+
+    /// A kind of this catalog whose objects are not all known yet. Any of them might refer to what is being deleted.
+    pub fn unlisted(&self, catalog: &Catalog) -> Option<GroupKind> {
+        self.watches.unlisted(|kind| self.kinds.role(kind).is_some_and(|role| role.catalog() == catalog))
     }
 
     /// Whether the objects of every plugin are known.
     pub fn kinds_are_known(&self) -> bool {
-        let (providers, passed) = (self.all(&PROVIDER.group_kind()), self.passed_providers.lock());
-        providers.iter().all(|it| passed.contains(&it.key.name))
+        let (providers, passed) =
+            ([PROVIDER, CONNECTOR].map(|it| self.all(&it.group_kind())), self.passed_providers.lock());
+        providers.iter().flatten().all(|it| passed.contains(&it.key.name))
             && self.watches.unlisted(|kind| self.kinds.role(kind).is_some()).is_none()
     }
 

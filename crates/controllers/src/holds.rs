@@ -21,7 +21,7 @@ fn approvals(cx: &Context, object: &ObjectKey, digest: &str) -> Vec<ObjectKey> {
     keys.filter(|key| cx.get(key).is_some()).collect()
 }
 
-fn holds(cx: &Context, object: &ObjectKey) -> Vec<ObjectKey> {
+pub fn holds(cx: &Context, object: &ObjectKey) -> Vec<ObjectKey> {
     cx.cache.read().index.sources(object).filter(|source| HELD_CHANGE.is(&source.kind)).cloned().collect()
 }
 

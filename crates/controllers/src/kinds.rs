@@ -6,8 +6,8 @@ use std::{
 };
 
 use elevon_cty::Block;
-use elevon_managed::upbound::{ConfigKind, Family, Kind, Managed, PluginPin, PluginType};
-use elevon_model::{GroupKind, ObjectKey};
+use elevon_managed::{Catalog, Configuration, Dialect, Kind, Link, PluginPin, PluginType};
+use elevon_model::{GroupKind, openapi::plural};
 use elevon_plugins::{Env, ResourceType, SchemaError, Schemas};
 use elevon_sources::{FindError, Finder, InvalidAddress, Progress};
 use parking_lot::{Mutex, RwLock};
@@ -38,10 +38,10 @@ pub async fn load_schemas(
 }
 
 pub struct Plugin {
-    pub family: Family,
+    pub catalog: Catalog,
     pub schemas: Schemas,
     /// The schema of its configuration.
-    pub provider: Block,
+    pub provider: Arc<Block>,
 }
 
 /// A plugin and all that it can serve, active or not.
@@ -59,23 +59,28 @@ pub enum Role {
 }
 
 impl Role {
-    pub fn plugin(&self) -> &Plugin {
+    pub fn catalog(&self) -> &Catalog {
         match self {
-            Self::Managed(kind) => &kind.plugin,
-            Self::Config(kind) | Self::Usage(kind) => &kind.plugin,
+            Self::Managed(kind) => &kind.plugin.catalog,
+            Self::Config(kind) | Self::Usage(kind) => &kind.catalog,
         }
     }
 }
 
 pub struct Config {
-    pub kind: ConfigKind,
-    pub plugin: Arc<Plugin>,
+    pub kind: Box<dyn Configuration>,
+    pub catalog: Catalog,
     pub endpoint: Endpoint,
+    provider: Arc<Block>,
 }
 
 impl Config {
-    pub fn secrets(&self, config: &Value) -> Vec<ObjectKey> {
-        self.kind.secrets(config, &self.plugin.provider)
+    pub fn links(&self, config: &Value) -> Vec<Link> {
+        self.kind.links(config, &self.provider)
+    }
+
+    pub fn crd(&self) -> Value {
+        self.kind.crd(&self.provider)
     }
 }
 
@@ -90,8 +95,9 @@ pub struct ManagedKind {
 
 /// What a kind costs once it has an object.
 pub struct Loaded {
-    pub dialect: Managed,
-    pub plugin_type: Option<ResourceType>,
+    pub dialect: Box<dyn Dialect>,
+    /// Its own, and any other that an object has asked for.
+    plugin_types: Mutex<Vec<ResourceType>>,
 }
 
 impl ManagedKind {
@@ -99,28 +105,33 @@ impl ManagedKind {
         if let Some(loaded) = self.loaded.get() {
             return Ok(loaded);
         }
-        let plugin_type = self.plugin_type()?;
-        let dialect = Managed::new(self.kind.clone(), block(&plugin_type), &self.plugin.provider);
-        Ok(self.loaded.get_or_init(|| Loaded { dialect, plugin_type }.into()))
+        let types = plugin_types(&self.kind, &self.plugin.schemas)?;
+        let dialect = self.kind.dialect(&Vec::from_iter(types.iter().map(ResourceType::block)), &self.plugin.provider);
+        Ok(self.loaded.get_or_init(|| Loaded { dialect, plugin_types: types.into() }.into()))
+    }
+
+    pub fn resource(&self, name: &str) -> Result<ResourceType, SchemaError> {
+        let mut known = self.loaded()?.plugin_types.lock();
+        if let Some(resource) = known.iter().find(|resource| resource.name() == name) {
+            return Ok(resource.clone());
+        }
+        self.plugin.schemas.resource(name).inspect(|resource| known.push(resource.clone()))
     }
 
     /// Keeps nothing in memory.
     pub fn derive(&self) -> Result<Value, SchemaError> {
-        Ok(self.kind.crd(block(&self.plugin_type()?)))
-    }
-
-    fn plugin_type(&self) -> Result<Option<ResourceType>, SchemaError> {
-        match self.kind.plugin_type() {
-            PluginType::Resource(name) => self.plugin.schemas.resource(name).map(Some),
-            PluginType::DataSource(name) => self.plugin.schemas.data_source(name).map(Some),
-            PluginType::None => Ok(None),
-        }
+        let types = plugin_types(&self.kind, &self.plugin.schemas)?;
+        Ok(self.kind.crd(&Vec::from_iter(types.iter().map(ResourceType::block))))
     }
 }
 
-fn block(plugin_type: &Option<ResourceType>) -> &Block {
-    static NONE: OnceLock<Block> = OnceLock::new();
-    plugin_type.as_ref().map_or_else(|| NONE.get_or_init(Block::default), ResourceType::block)
+/// The schemas from which a kind is derived.
+pub fn plugin_types(kind: &Kind, schemas: &Schemas) -> Result<Vec<ResourceType>, SchemaError> {
+    let load = |plugin_type| match plugin_type {
+        PluginType::Resource(name) => schemas.resource(name),
+        PluginType::DataSource(name) => schemas.data_source(name),
+    };
+    kind.plugin_types().into_iter().map(load).collect()
 }
 
 #[derive(Default)]
@@ -131,7 +142,7 @@ struct Load {
 
 #[derive(Default)]
 pub struct Kinds {
-    loads: Mutex<HashMap<Family, Arc<Load>>>,
+    loads: Mutex<HashMap<Catalog, Arc<Load>>>,
     roles: RwLock<HashMap<GroupKind, Role>>,
     /// By the name of their definition.
     defined: RwLock<HashMap<Box<str>, GroupKind>>,
@@ -162,38 +173,46 @@ impl Kinds {
         self.defined.read().get(definition).cloned()
     }
 
-    pub fn is_loaded(&self, family: &Family) -> bool {
-        self.loads.lock().get(family).is_some_and(|load| load.offer.initialized())
+    pub fn is_loaded(&self, catalog: &Catalog) -> bool {
+        self.loads.lock().get(catalog).is_some_and(|load| load.offer.initialized())
     }
 
     /// What a load that takes its time is doing.
-    pub fn progress(&self, family: &Family) -> Option<String> {
-        self.loads.lock().get(family)?.progress.lock().clone()
+    pub fn progress(&self, catalog: &Catalog) -> Option<String> {
+        self.loads.lock().get(catalog)?.progress.lock().clone()
     }
 
-    /// Loads a family's plugin once, however many providers ask. A failure is not remembered.
-    pub async fn load(&self, family: &Family, options: &Options) -> Result<Arc<Offer>, LoadError> {
-        let load = self.loads.lock().entry(family.clone()).or_default().clone();
+    /// Loads a catalog's plugin once, however many providers ask. A failure is not remembered.
+    pub async fn load(&self, catalog: &Catalog, options: &Options) -> Result<Arc<Offer>, LoadError> {
+        let load = self.loads.lock().entry(catalog.clone()).or_default().clone();
         let progress = |progress: Progress| {
             if !matches!(progress, Progress::Downloading { .. }) {
-                tracing::info!("{}: {progress}", family.plugin());
+                tracing::info!("{}: {progress}", catalog.plugin());
             }
             *load.progress.lock() = Some(progress.to_string());
         };
         let offer = load.offer.get_or_try_init(async || {
-            let schemas = load_schemas(&family.plugin(), &options.finder, &options.pool.env, progress).await?;
-            offer(family, schemas).map(Arc::new)
+            let schemas = load_schemas(&catalog.plugin(), &options.finder, &options.pool.env, progress).await?;
+            offer(catalog, schemas).map(Arc::new)
         });
         Ok(offer.await?.clone())
     }
 
     /// Makes these kinds the ones that serve their names, in place of those of another version of the plugin.
     pub fn register(&self, offer: &Offer) {
-        let configs = offer.configs.iter().map(|it| {
-            (&it.endpoint, if it.kind.is_usage() { Role::Usage(it.clone()) } else { Role::Config(it.clone()) })
-        });
+        self.register_configs(&offer.configs);
+        self.assign(offer.kinds.iter().map(|it| (&it.endpoint, Role::Managed(it.clone()))));
+    }
+
+    pub fn register_configs(&self, configs: &[Arc<Config>]) {
+        let role =
+            |it: &Arc<Config>| if it.kind.is_usage() { Role::Usage(it.clone()) } else { Role::Config(it.clone()) };
+        self.assign(configs.iter().map(|it| (&it.endpoint, role(it))));
+    }
+
+    fn assign<'a>(&self, new: impl Iterator<Item = (&'a Endpoint, Role)>) {
         let (mut roles, mut defined) = (self.roles.write(), self.defined.write());
-        for (at, role) in configs.chain(offer.kinds.iter().map(|it| (&it.endpoint, Role::Managed(it.clone())))) {
+        for (at, role) in new {
             defined.insert(at.definition_name().into(), at.kind.clone());
             roles.insert(at.kind.clone(), role);
         }
@@ -201,14 +220,25 @@ impl Kinds {
     }
 
     pub fn is_registered(&self, offer: &Offer) -> bool {
-        let role = offer.configs.first().and_then(|config| self.role(&config.endpoint.kind));
-        matches!(role, Some(Role::Config(config)) if Arc::ptr_eq(&config.plugin, &offer.plugin))
+        offer
+            .kinds
+            .first()
+            .is_some_and(|first| self.managed(&first.endpoint.kind).is_some_and(|it| Arc::ptr_eq(&it, first)))
     }
 }
 
-fn offer(family: &Family, schemas: Schemas) -> Result<Offer, LoadError> {
-    let kinds = family.kinds(&Vec::from_iter(schemas.resource_types()), &Vec::from_iter(schemas.data_source_types()));
-    let plugin = Arc::new(Plugin { family: family.clone(), provider: schemas.provider()?.block, schemas });
+/// `provider` is the schema of the plugin's own configuration.
+pub fn configs(catalog: &Catalog, provider: &Arc<Block>) -> Vec<Arc<Config>> {
+    let config = |kind: Box<dyn Configuration>| {
+        let endpoint = Endpoint::new(kind.group_kind(), kind.version(), &plural(&kind.group_kind().kind));
+        Arc::new(Config { kind, catalog: catalog.clone(), endpoint, provider: provider.clone() })
+    };
+    catalog.configurations().into_iter().map(config).collect()
+}
+
+fn offer(catalog: &Catalog, schemas: Schemas) -> Result<Offer, LoadError> {
+    let kinds = catalog.kinds(&Vec::from_iter(schemas.resource_types()), &Vec::from_iter(schemas.data_source_types()));
+    let plugin = Arc::new(Plugin { catalog: catalog.clone(), provider: schemas.provider()?.block.into(), schemas });
     let managed = |kind: Kind| {
         let endpoint = Endpoint::new(kind.group_kind(), kind.storage_version(), &kind.plural());
         Arc::new(ManagedKind {
@@ -219,11 +249,5 @@ fn offer(family: &Family, schemas: Schemas) -> Result<Offer, LoadError> {
             loaded: OnceLock::new(),
         })
     };
-    let config = |kind: ConfigKind| {
-        let endpoint = Endpoint::new(kind.group_kind(), kind.version(), &kind.plural());
-        Arc::new(Config { kind, plugin: plugin.clone(), endpoint })
-    };
-    let (kinds, configs) =
-        (kinds.into_iter().map(managed).collect(), ConfigKind::all(family).into_iter().map(config).collect());
-    Ok(Offer { plugin, kinds, configs })
+    Ok(Offer { kinds: kinds.into_iter().map(managed).collect(), configs: configs(catalog, &plugin.provider), plugin })
 }

@@ -34,7 +34,7 @@ pub use self::{
     api::{Api, ApiError, Applying, Deleting, Endpoint},
     composition::{Deletion, Direct},
     discovery::{Discovery, Served},
-    kinds::{LoadError, load_schemas},
+    kinds::{LoadError, load_schemas, plugin_types},
     startup::StartError,
 };
 use crate::context::Context;
@@ -102,6 +102,11 @@ impl Controllers {
     /// Warnings about an object that someone creates or changes, or why it is refused.
     pub fn admit(&self, object: &Value, old: Option<&Value>) -> Result<Vec<String>, String> {
         admission::admit(&self.0, object, old)
+    }
+
+    /// Takes note that a cluster administrator is the one who writes this object.
+    pub async fn vouch_for(&self, object: &Value, old: Option<&Value>) -> Result<(), String> {
+        admission::vouch_for(&self.0, object, old).await
     }
 
     /// Why someone may not delete this object.

@@ -4,9 +4,9 @@
 use std::collections::HashMap;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use elevon_managed::{Record, RecordError, api::SECRET, secret_key};
+use elevon_managed::{Record, RecordError, Rolls, api::SECRET, secret_key};
 use elevon_model::{ObjectKey, SYSTEM_NAMESPACE};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -18,6 +18,7 @@ const OBJECT: &str = "elevon.dev/object";
 pub struct Records {
     stored: Mutex<HashMap<ObjectKey, Stored>>,
     claims: Mutex<Claims>,
+    rolls: Mutex<Rolls>,
 }
 
 #[derive(Clone)]
@@ -44,8 +45,9 @@ impl Records {
             let named = secret["metadata"]["annotations"][OBJECT].as_str().and_then(|json| json.parse::<Value>().ok());
             let Some(object) = named.and_then(|key| ObjectKey::deserialize(key).ok()) else { return };
             self.take_in(&object, Some(&secret));
-            if let Ok(Some(Record { claim: Some(claim), .. })) = self.get(&object) {
-                self.claim(&object, &claim, |_| true);
+            if let Ok(Some(Record { claim, roll, .. })) = self.get(&object) {
+                claim.map(|claim| self.claim(&object, &claim, |_| true));
+                self.rolls().set(&object, roll.as_ref());
             }
         })
         .await
@@ -60,6 +62,7 @@ impl Records {
     /// Writes only if the record has changed. A conflict leaves what is really stored in memory.
     pub async fn put(&self, api: &Api, object: &ObjectKey, record: &Record) -> Result<(), ApiError> {
         let packed = record.pack().map_err(ApiError::unanswered)?;
+        self.rolls().set(object, record.roll.as_ref());
         let old = self.stored.lock().get(object).cloned();
         if old.as_ref().is_some_and(|old| *old.packed == packed) {
             return Ok(());
@@ -93,7 +96,13 @@ impl Records {
             self.take_in(object, None);
         }
         self.disclaim(object);
+        self.rolls().set(object, None);
         Ok(())
+    }
+
+    /// Which objects stand for which entries of the lists that they share.
+    pub fn rolls(&self) -> MutexGuard<'_, Rolls> {
+        self.rolls.lock()
     }
 
     fn take_in(&self, object: &ObjectKey, secret: Option<&Value>) {

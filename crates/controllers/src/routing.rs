@@ -3,8 +3,9 @@
 use std::{sync::Arc, time::Duration};
 
 use elevon_managed::{
-    Backoff, Dialect, Link,
+    Backoff, Link,
     api::{APPROVAL, CRD, DEFINITION, HELD_CHANGE, NAMESPACE, POLICY, PROVIDER, PROVIDER_REVISION, SECRET},
+    connector::{CONNECTOR, CONTEXT},
 };
 use elevon_model::{GroupKind, ObjectKey};
 use serde::Deserialize;
@@ -26,7 +27,7 @@ const RETRY: Backoff = Backoff { first: Duration::from_millis(50), longest: Dura
 pub fn links(cx: &Context, kind: &GroupKind, object: &Value) -> Vec<Link> {
     match cx.kinds.role(kind) {
         Some(Role::Managed(kind)) => kind.loaded().map(|loaded| loaded.dialect.links(object)).unwrap_or_default(),
-        Some(Role::Config(config)) => config.secrets(object).into_iter().map(Link::Needs).collect(),
+        Some(Role::Config(config)) => config.links(object),
         None if HELD_CHANGE.is(kind) => {
             ObjectKey::deserialize(&object["spec"]["object"]).into_iter().map(Link::Reads).collect()
         }
@@ -104,9 +105,12 @@ fn concerned(cx: &Context, cache: &Cache, key: &ObjectKey, change: &Change) -> V
     }
     // What is gone may be something that a Provider puts back, or was being kept for.
     if gone && (DEFINITION.is(kind) || PROVIDER_REVISION.is(kind) || PROVIDER.is(kind) || CRD.is(kind)) {
-        wake(&mut all(PROVIDER), Wake::Now);
+        wake(&mut all(PROVIDER).chain(all(CONNECTOR)), Wake::Now);
     } else if gone && cx.kinds.role(kind).is_some() {
-        wake(&mut all(PROVIDER).filter(|it| cache.get(it).is_some_and(|it| it.deleting)), Wake::Now);
+        wake(
+            &mut all(PROVIDER).chain(all(CONNECTOR)).filter(|it| cache.get(it).is_some_and(|it| it.deleting)),
+            Wake::Now,
+        );
     }
     woken
 }
@@ -168,6 +172,8 @@ async fn pass(cx: &Arc<Context>, key: &ObjectKey) -> Result<Done, ApiError> {
     }
     let Some(object) = cx.get(key) else { return Ok(Done::Settled) };
     match cx.kinds.role(&key.kind) {
+        _ if CONNECTOR.is(&key.kind) => packages::connector::connector(cx, &object).await,
+        _ if CONTEXT.is(&key.kind) => packages::connector::context(cx, &object).await,
         Some(Role::Config(kind)) => configs::config(cx, &kind, &object).await,
         _ if PROVIDER.is(&key.kind) => packages::provider(cx, &object).await,
         _ if DEFINITION.is(&key.kind) => packages::definition(cx, &key.name).await.map(|()| Done::Settled),

@@ -13,7 +13,11 @@ use elevon_model::{SYSTEM_NAMESPACE, json::digest};
 use futures::future::{join_all, try_join_all};
 use serde_json::json;
 
-use crate::{ApiError, Endpoint, composition, context::Context, packages::crds};
+use crate::{
+    ApiError, Endpoint, composition,
+    context::Context,
+    packages::{connector, crds},
+};
 
 /// State records have a keeper of their own, and Helm's releases are large and never ours.
 const USERS_SECRETS: &str = "labelSelector=%21elevon.dev%2Fstate&fieldSelector=type%21%3Dhelm.sh%2Frelease.v1";
@@ -39,7 +43,7 @@ pub async fn start(cx: &Arc<Context>) -> Result<(), StartError> {
     let secrets = Endpoint::from(SECRET).filtered(USERS_SECRETS);
     watch_all(cx, &[crds::endpoint(), NAMESPACE.into(), secrets]).await;
 
-    for name in [SYSTEM_NAMESPACE, "crossplane-system"] {
+    for name in [SYSTEM_NAMESPACE, "crossplane-system", elevon_managed::connector::NAMESPACE] {
         if cx.get(&NAMESPACE.group_kind().object(None, name)).is_none() {
             cx.create(&NAMESPACE.into(), &NAMESPACE.named(None, name)).await?;
         }
@@ -49,8 +53,10 @@ pub async fn start(cx: &Arc<Context>) -> Result<(), StartError> {
         crds::ensure(cx, &name, &digest(&crd), move || Ok(crd)).await
     }))
     .await?;
+    let connectors = connector::serve(cx).await?;
     cx.records.load(&cx.api).await?;
     watch_all(cx, &[PROVIDER, PROVIDER_REVISION, DEFINITION, POLICY, HELD_CHANGE, APPROVAL].map(Endpoint::from)).await;
+    watch_all(cx, &connectors).await;
 
     watch_all(cx, &composition::endpoints()).await;
 

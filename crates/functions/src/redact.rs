@@ -1,7 +1,7 @@
 //! Keeping the secrets that a function was handed out of what it says.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use elevon_model::redact;
+use elevon_model::Redactor;
 
 use crate::Request;
 
@@ -10,7 +10,7 @@ impl Request {
     pub fn redact<'a>(&self, messages: impl IntoIterator<Item = &'a mut String>) {
         let mut secrets = None;
         for message in messages {
-            *message = redact(message, secrets.get_or_insert_with(|| self.secrets()));
+            *message = secrets.get_or_insert_with(|| Redactor::from_iter(self.secrets())).redact(message);
         }
     }
 

@@ -38,6 +38,7 @@ impl Pattern {
         }
         let known = known();
         let advice = match known.iter().find(|name| self.matches(name)) {
+            Some(name) if name.ends_with(crate::connector::DOMAIN) => " yet. Create a ConfigConnector".into(),
             Some(name) => format!(" yet. Install the provider that has {name}"),
             None => likely(text, &known).map(|likely| format!(". Did you mean {likely:?}?")).unwrap_or_default(),
         };

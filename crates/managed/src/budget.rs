@@ -31,6 +31,10 @@ impl Budget {
         self.gap > self.narrowest
     }
 
+    pub fn failed(&mut self) {
+        self.record(false, Duration::ZERO, None);
+    }
+
     /// `usual` is how long this resource took to read before, since some types are always slow.
     pub fn record(&mut self, succeeded: bool, took: Duration, usual: Option<Duration>) {
         self.failures = if succeeded { 0 } else { self.failures.saturating_add(1) };

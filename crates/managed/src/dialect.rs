@@ -6,19 +6,34 @@ use std::{collections::BTreeMap, fmt, time::Duration};
 use elevon_cty::{Change, Step};
 use elevon_model::{FieldPath, GroupKind, ObjectKey, Problem};
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Backoff, Link, Selection};
+use crate::{Backoff, Link, List, Listed, Members, Selection};
 
-/// One managed kind, as one dialect spells it. Every method is pure.
+/// One managed kind, as one dialect spells it. Every method is pure. The defaults are for a dialect that lacks the notion.
 pub trait Dialect: Send + Sync {
     /// Added before the first write to the cloud, and removed last.
     fn finalizers(&self) -> &'static [&'static str];
 
+    /// Respells `object` in the version that `api_version` names.
+    fn convert(&self, object: &mut Value, api_version: &str) -> Result<(), Problem> {
+        object["apiVersion"] = api_version.into();
+        Ok(())
+    }
+
+    /// What `object`, in any version, asks for that its schema allows and the plugin cannot do.
+    fn refusals(&self, object: &Value) -> Vec<Problem>;
+
+    /// What may not change from `old` to `object`, even with approval.
+    fn refused_edits(&self, _object: &Value, _old: &Value) -> Vec<Problem> {
+        Vec::new()
+    }
+
     /// Everything that `object` points at.
     fn links(&self, object: &Value) -> Vec<Link>;
 
-    fn controls(&self, object: &Value) -> Result<Controls, Trouble>;
+    fn controls(&self, object: &Value, world: &dyn World) -> Result<Controls, Trouble>;
 
     /// Why `object` may not be deleted at all.
     fn retention(&self, _object: &Value) -> Option<Problem> {
@@ -31,8 +46,8 @@ pub trait Dialect: Send + Sync {
     /// Writes into `object` what it lacks, such as the values of its references.
     fn prepare(&self, object: &mut Value, world: &dyn World) -> Result<Prepared, Trouble>;
 
-    /// Alters every value that `object` has from `target`, so that a plan shows what a new target would cost it.
-    fn disturb(&self, object: &mut Value, target: &ObjectKey);
+    /// Alters every value that `object` has copied from `target`, so that a plan shows what a new target would cost it.
+    fn disturb(&self, _object: &mut Value, _target: &ObjectKey) {}
 
     /// The name in the cloud that `object` itself states.
     fn stated_name(&self, object: &Value) -> Option<String>;
@@ -47,34 +62,57 @@ pub trait Dialect: Send + Sync {
     ) -> Result<Desired, Trouble>;
 
     /// The state as the status last showed it, for rebuilding a record that is lost.
-    fn last_shown(&self, object: &Value) -> Value;
+    fn last_shown(&self, _object: &Value) -> Value {
+        Value::Null
+    }
 
     /// The kind has no lifecycle: it only shows the answers to its [`Self::queries`].
-    fn is_read_only(&self) -> bool;
+    fn is_read_only(&self) -> bool {
+        false
+    }
 
     /// The data sources of a read-only kind.
-    fn queries(&self, desired: &Desired) -> Vec<Query>;
+    fn queries(&self, _desired: &Desired) -> Vec<Query> {
+        Vec::new()
+    }
 
     /// Whether a read's error really says that the resource does not exist.
     fn means_absent(&self, error: &str, seeded: bool) -> bool;
 
     /// The name of the resource that a create's error says was already there.
-    fn collided_with(&self, error: &str) -> Option<String>;
+    fn collided_with(&self, _error: &str) -> Option<String> {
+        None
+    }
 
     /// The name in the cloud of the resource with this state.
     fn name_of(&self, desired: &Desired, state: &Value) -> Option<String>;
 
     /// What tells the resource with this name and state from every other in its account.
-    fn identity(&self, name: &str, state: &Value) -> Option<String>;
+    fn identity(&self, desired: &Desired, name: &str, state: &Value) -> Option<String>;
 
     /// Whether the resource bears a mark that says it was made for `object`.
-    fn bears_mark(&self, object: &Value, state: &Value) -> bool;
+    fn bears_mark(&self, object: &Value, desired: &Desired, state: &Value) -> bool;
+
+    /// Why the resource must be left alone for now, such as another control plane's lease on it.
+    fn objection(&self, _desired: &Desired, _state: &Value) -> Option<Problem> {
+        None
+    }
+
+    /// The entries in the answer to a list's data source.
+    fn listed(&self, _list: &List, _answer: &Value) -> Vec<Listed> {
+        Vec::new()
+    }
+
+    /// The configuration that a whole list keeps in place of being deleted, when other objects have `shared` in it.
+    fn remainder(&self, _desired: &Desired, _shared: &[Value]) -> Option<Value> {
+        None
+    }
 
     /// Whether the resource came into being with one that we created, and so can be nobody else's.
     fn came_with_ours(&self, object: &Value, world: &dyn World) -> bool;
 
     /// Copies into the manifest's own part of `object` what the cloud chose. Returns whether there was anything.
-    fn learn(&self, object: &mut Value, agreed: &Value) -> bool;
+    fn learn(&self, object: &mut Value, agreed: &Value, live: &Value) -> bool;
 
     /// Records the name of a resource that belongs to `object`.
     fn state_name(&self, object: &mut Value, name: &str);
@@ -86,15 +124,17 @@ pub trait Dialect: Send + Sync {
     fn for_deletion(&self, desired: &Desired) -> Vec<(String, Value)>;
 
     /// Drops from a plan the changes that are known to mean nothing.
-    fn significant(&self, changes: &[Change]) -> Vec<Change>;
+    fn significant(&self, desired: &Desired, changes: &[Change]) -> Vec<Change>;
 
     /// A plugin's attribute, as the manifest spells it.
-    fn field(&self, path: &[Step]) -> FieldPath;
+    fn field(&self, object: &Value, path: &[Step]) -> FieldPath;
 
     /// The last mark about a create that `object` carries.
-    fn create_mark(&self, object: &Value) -> Option<CreateMark>;
+    fn create_mark(&self, _object: &Value) -> Option<CreateMark> {
+        None
+    }
 
-    fn mark_create(&self, object: &mut Value, mark: CreateMark, now: Timestamp);
+    fn mark_create(&self, _object: &mut Value, _mark: CreateMark, _now: Timestamp) {}
 
     /// Shows the resource's state in the status. Secrets go to [`Self::connection`] alone.
     fn show(&self, object: &mut Value, state: Option<&Value>, now: Timestamp);
@@ -102,18 +142,25 @@ pub trait Dialect: Send + Sync {
     fn connection(&self, object: &Value, state: &Value) -> Option<Connection>;
 
     /// An object that records which configuration `object` uses, for as long as it does.
-    fn usage(&self, object: &Value) -> Option<Value>;
+    fn usage(&self, _object: &Value) -> Option<Value> {
+        None
+    }
 
     fn report(&self, object: &mut Value, report: &Report, now: Timestamp);
 
     /// The reason of the Event that announces a cloud write, and its message.
     fn announcement(&self, action: Action) -> (&'static str, &'static str);
 
-    /// The reason of the Event that tells of a trouble.
-    fn event_reason(&self, cause: Cause) -> &'static str;
+    /// The reason and message of the Event that says that the resource now matches, or has been deleted.
+    fn achievement(&self, _deleted: bool) -> Option<(&'static str, &'static str)> {
+        None
+    }
+
+    /// The Event that tells of a trouble.
+    fn notice(&self, object: &Value, cause: Cause) -> Notice;
 
     /// What a person can do about a change that is held or refused, in this dialect's words.
-    fn advice(&self, object: &Value, topic: Advice) -> String;
+    fn advice(&self, object: &Value, topic: Advice<'_>) -> String;
 }
 
 /// Everything outside an object that a dialect may look at.
@@ -127,6 +174,24 @@ pub trait World {
     fn trusts(&self, namespace: &str) -> bool;
     fn host_file(&self, path: &str) -> Result<String, String>;
     fn host_variable(&self, name: &str) -> Option<String>;
+
+    /// The cloud resource that a managed object stands for, once it exists.
+    fn resource(&self, _key: &ObjectKey) -> Option<Resource> {
+        None
+    }
+
+    /// An object that asks is looked at in full at every poll.
+    fn now(&self) -> Timestamp {
+        Timestamp::UNIX_EPOCH
+    }
+}
+
+/// What references may read of a resource. A dialect takes only names and addresses from it, never a secret.
+pub struct Resource {
+    pub name: String,
+    pub state: Value,
+    /// We made it, rather than found it.
+    pub created: bool,
 }
 
 pub fn secret_key(namespace: &str, name: &str) -> ObjectKey {
@@ -137,7 +202,10 @@ pub fn secret_key(namespace: &str, name: &str) -> ObjectKey {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Controls {
     pub permits: Permits,
+    /// Zero means that a resource that once matched is not checked for drift.
     pub poll_interval: Option<Duration>,
+    /// When its kind is deleted, the object goes and the resource stays. Otherwise a person is asked.
+    pub outlives_kind: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -172,6 +240,8 @@ pub struct Access {
     /// Parts of the credentials that a plugin might repeat.
     pub secrets: Vec<String>,
     pub backoff: Backoff,
+    /// How long the plugin waits before it repeats a throttled call, where that is fixed.
+    pub first_retry: Option<Duration>,
     /// The object that all this came from.
     pub source: Option<ObjectKey>,
 }
@@ -185,8 +255,10 @@ pub struct Prepared {
 }
 
 /// Not `Debug`: it holds the manifest's secrets.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Desired {
+    /// `None` for a kind that is read-only, or has [`Self::members`].
+    pub plugin_type: Option<String>,
     /// The configuration that creates the resource.
     pub config: Value,
     /// The part of `config` that the manifest still insists on once the resource exists.
@@ -197,6 +269,26 @@ pub struct Desired {
     /// How to read the resource when no state is stored.
     pub lookup: Option<Lookup>,
     pub recovery: Recovery,
+    /// The manifest names a resource that only the cloud can name, so if that is absent, no create can bring it back.
+    pub irreplaceable: bool,
+    /// By field, the values that say which resource is meant. Once it exists they cannot change, even with approval.
+    pub anchor: BTreeMap<String, String>,
+    /// For a resource that a lookup can find in someone else's account.
+    pub proof: Option<Proof>,
+    /// In place of one resource, some entries of a list.
+    pub members: Option<Members>,
+    /// Secrets in `config` that the plugin's schema may not mark.
+    pub secrets: Vec<String>,
+    /// What the author should hear when the resource is created.
+    pub warnings: Vec<Problem>,
+}
+
+/// The resource is where the manifest says if its `attribute` equals the `answer` of this query.
+#[derive(Clone)]
+pub struct Proof {
+    pub query: Query,
+    pub answer: &'static str,
+    pub attribute: String,
 }
 
 #[derive(Clone)]
@@ -207,9 +299,10 @@ pub enum Lookup {
 }
 
 /// How to learn whether a create took effect when its answer is lost.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub enum Recovery {
     /// The lookup tells.
+    #[default]
     Lookup,
     Search(Search),
     /// Nothing tells, but creating again cannot make a second one.
@@ -236,7 +329,7 @@ impl Search {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Query {
     pub source: String,
     pub arguments: Value,
@@ -249,6 +342,8 @@ pub struct Prior<'a> {
     pub agreed: &'a Value,
     /// The attributes that the manifest set at that time.
     pub declared: &'a [String],
+    /// If the resource is a whole list: the entries that other objects have in it.
+    pub shared: &'a [Value],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -321,7 +416,15 @@ pub enum Cause {
     Access,
     /// Something that the manifest names does not exist.
     Missing,
+    /// Something that the manifest names exists, but lacks what is needed of it.
+    Lacking,
     NotReady,
+    /// It waits, in the end, for itself.
+    Cycle,
+    /// Nothing says how its namespace reaches the cloud.
+    Unconfigured,
+    /// The resource does not exist, and may not be created.
+    Absent,
     /// Others still refer to it.
     InUse,
     /// Another object manages the same resource.
@@ -337,16 +440,28 @@ impl Cause {
     pub fn because(self, problem: Problem) -> Trouble {
         Trouble { cause: self, problem }
     }
+
+    /// Nothing is wrong: it is only not this object's turn.
+    pub fn is_waiting(self) -> bool {
+        matches!(self, Self::NotReady | Self::InUse | Self::Paused)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Advice {
+pub struct Notice {
+    pub reason: &'static str,
+    pub is_warning: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Advice<'a> {
     /// How to say which resource the object stands for.
     NameIt,
     /// How to delete the object and keep the resource.
     KeepIt,
     /// The opening words about a create whose outcome is unknown.
     UnknownCreate,
-    /// The opening words about a change that needs a replacement.
-    NeedsReplacing,
+    /// The opening words about a change of these fields, which needs a replacement.
+    NeedsReplacing(&'a str),
+    BreakCycle,
 }

@@ -4,10 +4,8 @@
 use std::fmt;
 
 use elevon_cty::{Change, Value as Planned};
-use elevon_model::{FieldPath, ObjectKey};
+use elevon_model::{FieldPath, ObjectKey, Redactor};
 use serde::{Deserialize, Serialize};
-
-use crate::Redactor;
 
 /// A policy document belongs in a diff; a whole file does not.
 const LONGEST_VALUE: usize = 2000;
@@ -36,6 +34,8 @@ pub enum HeldAction {
     Delete,
     /// Go on as if a create whose answer was lost had made nothing.
     AssumeNotCreated,
+    /// Let a namespace act as a cloud identity.
+    Impersonate,
 }
 
 /// One line of a diff, fit to be shown to anyone who may read the object.

@@ -2,28 +2,33 @@
 //!
 //! The top level knows no dialect: [`decide`] turns [`Facts`] into a [`Step`], the [`Index`] orders objects, and a
 //! [`Record`] remembers what a read cannot rebuild. A [`Dialect`] translates between one kind's manifests and its
-//! plugin's values; [`upbound`] is the dialect of Crossplane's providers.
+//! plugin's values; [`upbound`] is the dialect of Crossplane's providers, and [`connector`] that of Config Connector.
 
 pub mod activation;
 pub mod api;
 mod budget;
+mod catalog;
+pub mod connector;
 mod decide;
 mod dialect;
 mod hold;
 mod index;
+mod members;
 mod record;
-mod redact;
+mod secrets;
+mod table;
 pub mod upbound;
 
 pub use budget::{Backoff, Budget};
+pub use catalog::{Catalog, Configuration, Kind, PluginPin, PluginType};
 pub use decide::{Cloud, Facts, Owner, Refusal, Step, decide};
 pub use dialect::*;
 use elevon_model::{json, openapi};
 pub use hold::{FieldChange, HeldAction, HeldChange};
 pub use index::{Index, Link, Selection};
 pub use json::{digest, merge_patch, overlay};
+pub use members::{Amendment, Entry, List, Listed, Members, Roll, Rolls, Survey};
 pub use record::{Attempt, Record, RecordError};
-pub use redact::Redactor;
 
 /// Changes whenever the tables or the code that derives definitions from them do.
 pub const SOURCES_DIGEST: &str = env!("SOURCES_DIGEST");

@@ -1,13 +1,13 @@
 //! The state record: what Elevon must remember of a resource because no read can rebuild it.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use elevon_model::ObjectKey;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::digest;
+use crate::{Roll, digest};
 
 const FORMAT: u8 = 1;
 const REMEMBERED_NAMES: usize = 16;
@@ -42,6 +42,12 @@ pub struct Record {
     pub salt: String,
     /// The last restore from a backup that this record has been checked against.
     pub restored_at: Option<Timestamp>,
+    /// What the manifest said, of the things that cannot change, when the resource was made or found.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub anchor: BTreeMap<String, String>,
+    /// In place of `instance`, for an object that stands for entries of a list.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub roll: Option<Roll>,
 }
 
 /// What became of a create.
@@ -128,13 +134,23 @@ impl Record {
         }
     }
 
+    pub fn may_exist(&self) -> bool {
+        self.instance.is_some() || matches!(self.attempt, Some(Attempt::Unknown(_)))
+    }
+
+    /// The first thing that `anchor` says otherwise than the record of a resource of ours: its field and old value.
+    pub fn moved(&self, anchor: &BTreeMap<String, String>) -> Option<(&String, &String)> {
+        let binds = self.may_exist() && (self.ours || self.attempt.is_some());
+        self.anchor.iter().find(|(field, was)| binds && anchor.get(*field).is_some_and(|is| is != *was))
+    }
+
     /// Forgets a resource that is gone, so that nothing known of it is believed of the next.
     pub fn start_over(&mut self, cloud_assigns_name: bool) {
         if cloud_assigns_name {
             self.rename(None);
         }
-        let Self { uid, account, aim, name, former_names, claim, .. } = std::mem::take(self);
-        *self = Self { uid, account, aim, name, former_names, claim, ..Self::default() };
+        let Self { uid, account, aim, name, former_names, claim, anchor, .. } = std::mem::take(self);
+        *self = Self { uid, account, aim, name, former_names, claim, anchor, ..Self::default() };
     }
 
     /// Notes where the manifest points. What was seen or tried elsewhere says nothing about that place.

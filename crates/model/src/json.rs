@@ -67,6 +67,15 @@ pub fn members(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
     value.as_object().into_iter().flatten()
 }
 
+/// An empty one counts as none.
+pub fn annotation<'a>(object: &'a Value, name: &str) -> Option<&'a str> {
+    object["metadata"]["annotations"][name].as_str().filter(|value| !value.is_empty())
+}
+
+pub fn annotation_path(name: &str) -> FieldPath {
+    FieldPath::dotted("metadata.annotations").field(name)
+}
+
 /// A path such as `oidc.0.name`.
 pub fn indexed_path(dotted: &str) -> FieldPath {
     FieldPath(

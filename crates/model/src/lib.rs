@@ -16,7 +16,7 @@ pub use fixed::FixedKind;
 pub use key::{GroupKind, ObjectKey};
 pub use path::{FieldPath, Segment};
 pub use problem::Problem;
-pub use redact::redact;
+pub use redact::Redactor;
 pub use spelling::closest;
 
 /// Where Elevon keeps state records and its other private objects.

@@ -1,7 +1,7 @@
 use std::fmt;
 
 use elevon_cty::{Mismatch, Step};
-use elevon_model::redact;
+use elevon_model::Redactor;
 
 /// Why a plugin did not do what was asked. Values that its schemas mark as secret are already redacted.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -76,8 +76,8 @@ impl From<Mismatch> for Failure {
 
 impl Diagnostic {
     pub(crate) fn redact(&mut self, secrets: &[String]) {
-        self.summary = redact(&self.summary, secrets);
-        self.detail = redact(&self.detail, secrets);
+        let redactor = Redactor::from_iter(secrets);
+        (self.summary, self.detail) = (redactor.redact(&self.summary), redactor.redact(&self.detail));
     }
 }
 

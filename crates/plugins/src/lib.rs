@@ -15,7 +15,6 @@ mod process;
 mod schemas;
 mod wire;
 
-pub use elevon_model::redact;
 pub use failure::{Diagnostic, Failure, FailureKind, Severity};
 pub use function::{FunctionClient, FunctionError, FunctionTls};
 pub use instance::{Identity, Instance, StoredInstance};

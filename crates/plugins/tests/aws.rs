@@ -24,7 +24,7 @@ async fn a_write_only_value_reaches_the_cloud_and_no_state() {
     let config = |kind| json!({"name": "token", "type": kind, "value_wo": "hunter2", "value_wo_version": 1});
     let config = |kind| parameter.block().value_from_json(&config(kind)).unwrap();
     let complaints = lease.validate(&parameter, &config("hunter2")).await.unwrap();
-    assert!(complaints[0].to_string().contains("got (redacted)"), "{complaints:?}");
+    assert!(complaints[0].to_string().contains("got (sensitive)"), "{complaints:?}");
 
     let config = config("SecureString");
     let applied = lease.apply(lease.plan(&parameter, None, &config).await.unwrap()).await;

@@ -6,6 +6,7 @@ use std::process::Command;
 
 use anyhow::Result;
 use elevon_cty::Block;
+use elevon_managed::Configuration;
 use elevon_managed::upbound::{Cloud, ConfigKind, Family};
 use elevon_model::GroupKind;
 use elevon_structural::check_schema;

@@ -17,7 +17,8 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 use clap::ValueEnum;
 use elevon_cty::Block;
-use elevon_managed::upbound::{Cloud, Family, Kind, Managed, PluginType};
+use elevon_managed::PluginType;
+use elevon_managed::upbound::{Cloud, Family, Kind, Managed};
 use elevon_model::GroupKind;
 use elevon_plugins::{Env, ResourceType, Schemas};
 use elevon_testkit::programs;
@@ -123,7 +124,7 @@ impl Catalog {
         let schemas = self.schemas.get(&Cloud::of_group(&kind.group)?)?;
         let kind = self.kinds.get(kind)?;
         let resource = match kind.plugin_type() {
-            PluginType::Resource(name) => Some(schemas.resource(name).ok()?),
+            Some(PluginType::Resource(name)) => Some(schemas.resource(name).ok()?),
             _ => None,
         };
         let none = Block::default();

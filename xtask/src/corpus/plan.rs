@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use elevon_cty::Value as Planned;
+use elevon_managed::Configuration;
 use elevon_managed::upbound::{Cloud, ConfigKind, Family};
 use elevon_managed::{Cause, Dialect, Presence, Report, Trouble, secret_key};
 use elevon_model::ObjectKey;

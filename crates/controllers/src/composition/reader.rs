@@ -12,10 +12,10 @@ use std::{
 use elevon_compose::{Reference, Surroundings, secret_data};
 use elevon_functions::{Request, Response, TypeName};
 use elevon_managed::{
-    Link, Redactor, Selection,
+    Link, Selection,
     api::{CRD, SECRET},
 };
-use elevon_model::{GroupKind, ObjectKey};
+use elevon_model::{GroupKind, ObjectKey, Redactor};
 use parking_lot::Mutex;
 use serde_json::Value;
 

@@ -42,7 +42,7 @@ pub async fn ensure(
     let json = {
         let mut crd = derive().map_err(ApiError::unanswered)?;
         crd["metadata"]["annotations"][DERIVED_FROM] = source.into();
-        if crd["spec"]["versions"].get(1).is_some() {
+        if crd["spec"]["versions"].get(1).is_some() && crd["spec"]["conversion"].is_null() {
             let webhook = json!({"conversionReviewVersions": ["v1"], "clientConfig": webhook});
             crd["spec"]["conversion"] = json!({"strategy": "Webhook", "webhook": webhook});
         }

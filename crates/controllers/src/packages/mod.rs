@@ -1,5 +1,6 @@
 //! Providers bring definitions, policies activate them, and an active definition becomes a kind that is served.
 
+pub mod connector;
 pub mod crds;
 mod definition;
 mod policy;

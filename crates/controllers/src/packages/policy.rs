@@ -1,8 +1,10 @@
 use std::{sync::Arc, time::Duration};
 
 use elevon_managed::{
+    Catalog,
     activation::Patterns,
     api::{DEFINITION, POLICY},
+    connector::DOMAIN,
     upbound::Cloud,
 };
 use elevon_model::{Condition, Conditions, Truth};
@@ -51,9 +53,11 @@ pub fn warnings(cx: &Context, policy: &Value) -> Vec<String> {
     let definitions = cx.all(&DEFINITION.group_kind());
     let installed: Vec<_> = definitions.iter().map(|definition| &*definition.key.name).collect();
     // Only the table of a cloud that the policy mentions is worth unpacking.
-    let mentioned = |cloud: &Cloud| policy["spec"]["activate"].to_string().contains(cloud.name());
+    let mentions = |word: &str| policy["spec"]["activate"].to_string().contains(word);
     let known = || {
-        let tabled = Cloud::ALL.into_iter().filter(mentioned).flat_map(Cloud::kinds).map(|kind| kind.definition_name());
+        let clouds = Cloud::ALL.into_iter().filter(|cloud| mentions(cloud.name())).map(Catalog::from);
+        let catalogs = clouds.chain(mentions(DOMAIN).then_some(Catalog::Connector));
+        let tabled = catalogs.flat_map(|catalog| catalog.tabled_kinds()).map(|kind| kind.definition_name());
         installed.iter().map(|name| (*name).to_owned()).chain(tabled).collect()
     };
     Patterns::of([policy]).warnings(&installed, &known)

@@ -1,6 +1,7 @@
 use std::{sync::Arc, time::Duration};
 
 use elevon_managed::{
+    Catalog,
     activation::Patterns,
     api::{CRD, DEFINITION, POLICY, PROVIDER, PROVIDER_REVISION},
     digest,
@@ -23,7 +24,7 @@ use crate::{
 
 pub const FINALIZER: &str = "elevon.dev/in-use";
 const REVISION_OF: &str = "pkg.crossplane.io/package";
-const RETRY_DOWNLOAD: Duration = Duration::from_secs(30);
+pub const RETRY_DOWNLOAD: Duration = Duration::from_secs(30);
 
 /// A family's kinds are set up by whichever of its providers comes first, while the others wait.
 static ACTIVATING: Mutex<()> = Mutex::const_new(());
@@ -37,7 +38,8 @@ pub fn package_of(provider: &Value) -> Result<Package, Problem> {
 pub async fn provider(cx: &Arc<Context>, provider: &Cached) -> Result<Done, ApiError> {
     let done = pass(cx, provider).await;
     // Without its plugin, the objects of its kinds are unknown, and so is what they need.
-    let is_blind = |package: Package| !cx.kinds.is_loaded(&package.family) && removal::has_definitions(cx, &package);
+    let is_blind =
+        |package: Package| !cx.kinds.is_loaded(&package.catalog()) && removal::has_definitions(cx, &package.name);
     if !package_of(&provider.value()).is_ok_and(is_blind) {
         cx.passed_providers.lock().insert(provider.key.name.clone());
     }
@@ -53,9 +55,15 @@ async fn pass(cx: &Arc<Context>, provider: &Cached) -> Result<Done, ApiError> {
         }
         Err(problem) => return unhealthy(cx, provider, false, &problem.to_string()).await.map(|()| Done::Settled),
     };
-    let offer = match load(cx, provider, &package).await {
+    let unpacking = async |doing| {
+        if let Some(now) = cx.get(&provider.key) {
+            let condition = Condition::new("Installed", false, "UnpackingPackage").saying(doing);
+            let _ = cx.report(&at, &now.value(), vec![condition], Value::Null).await;
+        }
+    };
+    let offer = match load(cx, &package.catalog(), unpacking).await {
         Ok(offer) => offer,
-        Err(_) if provider.deleting && !removal::has_definitions(cx, &package) => {
+        Err(_) if provider.deleting && !removal::has_definitions(cx, &package.name) => {
             return cx.keep(&at, provider.value(), FINALIZER, false).await.map(|_| Done::Settled);
         }
         Err(error) => return unhealthy(cx, provider, false, &error).await.map(|()| Done::Later(RETRY_DOWNLOAD)),
@@ -111,17 +119,18 @@ fn alone(cx: &Context, provider: &Cached, package: Package) -> Result<Package, P
     }
 }
 
-async fn load(cx: &Arc<Context>, provider: &Cached, package: &Package) -> Result<Arc<Offer>, String> {
-    let mut loading = std::pin::pin!(cx.kinds.load(&package.family, &cx.options));
+/// While it takes its time, `tell` hears every second what it is doing.
+pub async fn load<Told: Future<Output = ()>>(
+    cx: &Arc<Context>,
+    catalog: &Catalog,
+    tell: impl Fn(String) -> Told,
+) -> Result<Arc<Offer>, String> {
+    let mut loading = std::pin::pin!(cx.kinds.load(catalog, &cx.options));
     let tell = async {
         loop {
             tokio::time::sleep(Duration::from_secs(1)).await;
-            let doing = cx.kinds.progress(&package.family).unwrap_or_else(|| "reading its schemas".into());
-            let unpacking = Condition::new("Installed", false, "UnpackingPackage")
-                .saying(format!("{}: {doing}", package.family.plugin()));
-            if let Some(now) = cx.get(&provider.key) {
-                let _ = cx.report(&PROVIDER.into(), &now.value(), vec![unpacking], Value::Null).await;
-            }
+            let doing = cx.kinds.progress(catalog).unwrap_or_else(|| "reading its schemas".into());
+            tell(format!("{}: {doing}", catalog.plugin())).await;
         }
     };
     tokio::select! {
@@ -145,7 +154,7 @@ async fn unhealthy(cx: &Arc<Context>, provider: &Cached, installed: bool, why: &
 }
 
 /// Watches every kind of the family that is served already, all at once, so that the reference index knows what it lacks.
-async fn resume(cx: &Arc<Context>, offer: &Offer) {
+pub async fn resume(cx: &Arc<Context>, offer: &Offer) {
     let _alone = ACTIVATING.lock().await;
     if cx.kinds.is_registered(offer) {
         return;
@@ -163,17 +172,26 @@ async fn install(cx: &Arc<Context>, provider: &Value, package: &Package, offer: 
         let _alone = ACTIVATING.lock().await;
         for config in &offer.configs {
             let (name, plugin) = (config.endpoint.definition_name(), &offer.plugin);
-            crds::ensure(cx, &name, plugin.schemas.digest(), || Ok(config.kind.crd(&plugin.provider))).await?;
+            crds::ensure(cx, &name, plugin.schemas.digest(), || Ok(config.crd())).await?;
         }
         depend(cx, provider, package).await?;
     }
     for config in &offer.configs {
         definition::serve(cx, &config.endpoint).await?;
     }
+    define_all(cx, offer, |kind| package.includes(&kind.kind.package())).await
+}
+
+/// Gives each `wanted` kind its definition, and serves those that are active.
+pub async fn define_all(
+    cx: &Arc<Context>,
+    offer: &Offer,
+    wanted: impl Fn(&ManagedKind) -> bool,
+) -> Result<(), ApiError> {
     let _turn = INSTALLING.acquire().await;
     let policies: Vec<_> = cx.all(&POLICY.group_kind()).iter().map(|policy| policy.value()).collect();
     let patterns = Patterns::of(&policies);
-    let kinds: Vec<_> = offer.kinds.iter().filter(|it| package.has(&it.kind)).cloned().collect();
+    let kinds: Vec<_> = offer.kinds.iter().filter(|it| wanted(it)).cloned().collect();
     let define = |kind| define(cx, kind, &patterns);
     stream::iter(kinds).map(define).buffer_unordered(CONCURRENT_WRITES).try_collect().await
 }

@@ -22,15 +22,15 @@ use crate::{
     routing::Done,
 };
 
-pub fn has_definitions(cx: &Context, package: &Package) -> bool {
-    cx.all(&DEFINITION.group_kind()).iter().any(|definition| definition.label(PACKAGE_LABEL) == Some(&package.name))
+pub fn has_definitions(cx: &Context, package: &str) -> bool {
+    cx.all(&DEFINITION.group_kind()).iter().any(|definition| definition.label(PACKAGE_LABEL) == Some(package))
 }
 
 pub async fn remove(cx: &Arc<Context>, provider: &Cached, package: &Package, offer: &Offer) -> Result<Done, ApiError> {
     if !provider.has_finalizer(FINALIZER) {
         return Ok(Done::Settled);
     }
-    if cx.unlisted(&offer.plugin).is_some() {
+    if cx.unlisted(&offer.plugin.catalog).is_some() {
         return Ok(Done::Later(Duration::from_millis(100)));
     }
     let mut relatives: Vec<(Arc<Cached>, Package)> = Vec::new();
@@ -39,7 +39,8 @@ pub async fn remove(cx: &Arc<Context>, provider: &Cached, package: &Package, off
             .extend(package_of(&other.value()).ok().filter(|it| it.family == package.family).map(|it| (other, it)));
     }
     let staying = || relatives.iter().filter(|(other, _)| !other.deleting).map(|(_, package)| package);
-    let kinds = offer.kinds.iter().filter(|it| package.has(&it.kind) && !staying().any(|other| other.has(&it.kind)));
+    let goes = |name: String| package.includes(&name) && !staying().any(|other| other.includes(&name));
+    let kinds = offer.kinds.iter().filter(|it| goes(it.kind.package()));
     let mut doomed: Vec<&Endpoint> = kinds.map(|it| &it.endpoint).collect();
 
     // The last of a family takes the configuration kinds too. Usages are only our own bookkeeping.
@@ -59,9 +60,13 @@ pub async fn remove(cx: &Arc<Context>, provider: &Cached, package: &Package, off
             .await
             .map(|()| Done::Settled);
     }
-    let names: Vec<_> = doomed.iter().map(|at| at.definition_name()).collect();
-    stream::iter(names).map(|name| undefine(cx, name)).buffer_unordered(CONCURRENT_WRITES).try_collect::<()>().await?;
+    undefine_all(cx, &doomed).await?;
     cx.keep(&PROVIDER.into(), provider.value(), FINALIZER, false).await.map(|_| Done::Settled)
+}
+
+pub async fn undefine_all(cx: &Arc<Context>, kinds: &[&Endpoint]) -> Result<(), ApiError> {
+    let names: Vec<_> = kinds.iter().map(|at| at.definition_name()).collect();
+    stream::iter(names).map(|name| undefine(cx, name)).buffer_unordered(CONCURRENT_WRITES).try_collect::<()>().await
 }
 
 /// The definition goes first, or it would bring the kind back.

@@ -2,20 +2,23 @@
 
 use std::time::{Duration, Instant};
 
-use elevon_cty::{Step as PathStep, Value as Planned};
-use elevon_managed::{Action, Attempt, Backoff, Cause, CreateMark, Presence, Record, Recovery, Trouble};
-use elevon_plugins::{Applied, Failure, Instance};
+use elevon_cty::{Change, Step as PathStep, Value as Planned};
+use elevon_managed::{
+    Action, Amendment, Attempt, Backoff, Cause, CreateMark, Entry, Presence, Record, Recovery, Trouble,
+};
+use elevon_plugins::{Applied, Failure, Instance, Plan};
+use futures::future::{join, join_all};
 use jiff::Timestamp;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::{
     Futile, Next,
-    compare::{Update, declare},
+    compare::declare,
     connect::Session,
     holds,
     pass::{Pass, Stop, Then},
 };
-use crate::events::Event;
+use crate::{events::Event, queue::Wake, routing};
 
 /// A call that takes longer is waiting for the cloud, not working, and lets the next object have its turn.
 const LONG_CALL: Duration = Duration::from_secs(2);
@@ -114,10 +117,10 @@ impl Pass<'_> {
         &mut self,
         session: &mut Session,
         prior: Instance,
-        update: Update,
+        (plan, config): (Plan, Planned),
+        (changes, stamp): (&[Change], u64),
         cause: &str,
     ) -> Result<Then, Stop> {
-        let Update { plan, config, changes, stamp } = update;
         self.save().await?;
         let (licence, lease) = (self.licence()?, session.lease.clone());
         let (instance, failure) = match self.call(&licence, Action::Update, cause, lease.apply(plan)).await {
@@ -150,11 +153,68 @@ impl Pass<'_> {
                 .await
                 .into());
         }
+        Ok(self.look_again(stamp))
+    }
+
+    /// Adds and removes entries of a list. Each that is added is recorded as ours first, so that no crash can disown it.
+    pub async fn amend(
+        &mut self,
+        session: &mut Session,
+        amendment: Amendment,
+        stamp: u64,
+        cause: &str,
+    ) -> Result<Then, Stop> {
+        let (licence, lease, Amendment { add, remove, .. }) = (self.licence()?, session.lease.clone(), amendment);
+        let Some(roll) = &mut session.record.roll else { return Err(Stop::Moot) };
+        let (list, resource) = (roll.list.name.clone(), &self.plugin_type(&roll.list.entry_type)?);
+        let action = if self.deleting { Action::Delete } else { Action::Update };
+        let (mut plans, mut states) = (Vec::new(), Vec::new());
+        for (key, config) in add {
+            let planned = lease.plan(resource, None, &self.conform(resource, &config)?).await;
+            plans.push(planned.map_err(|failure| self.failed(Cause::Failed(action), "plan failed", &failure))?);
+            roll.entries.insert(key, Entry { config, ours: true });
+        }
+        for (key, config) in &remove {
+            let mut state = config.clone();
+            state["id"] = key.as_str().into();
+            states.push(Instance::seeded(resource, &self.conform(resource, &state)?));
+        }
+        self.store(session).await?;
+        let all = async {
+            let adding = join_all(plans.into_iter().map(|plan| lease.apply(plan)));
+            let (added, removed) = join(adding, join_all(states.iter().map(|it| lease.destroy(resource, it)))).await;
+            added.into_iter().chain(removed).find(|it| !matches!(it, Applied::Done(_))).unwrap_or(Applied::Done(None))
+        };
+        let applied = self.call(&licence, action, cause, all).await;
+
+        // An object that came to want an entry while it was being removed has to put it back.
+        let is_removed = |key: &String| remove.iter().any(|(removed, _)| removed == key);
+        let others: Vec<_> = self
+            .cx
+            .records
+            .rolls()
+            .entries(&list)
+            .filter(|(other, key, _)| *other != self.key && is_removed(key))
+            .map(|it| it.0.clone())
+            .collect();
+        others.iter().for_each(|other| routing::wake(self.cx, other, Wake::Now));
+        match applied {
+            Applied::Done(_) if self.deleting => self.celebrate(true).await,
+            Applied::Done(_) => {}
+            Applied::Partial(_, failure) | Applied::Failed(failure) | Applied::Unknown(failure) => {
+                return Err(self.failed(Cause::Failed(action), &format!("{action} failed"), &failure).into());
+            }
+        }
+        Ok(self.look_again(stamp))
+    }
+
+    /// Until a read shows otherwise, the update may have changed nothing.
+    fn look_again(&mut self, stamp: u64) -> Then {
         let repeats = self.memory.futile.take().filter(|it| it.update == stamp).map_or(1, |it| it.repeats + 1);
         self.memory.futile =
             Some(Futile { update: stamp, repeats, until: Timestamp::now() + Backoff::FUTILE.after(repeats) });
         self.report.applied = true;
-        Ok(Then::Again(None))
+        Then::Again(None)
     }
 
     pub async fn replace(&mut self, session: &mut Session, prior: &Instance, cause: &str) -> Result<Then, Stop> {
@@ -167,7 +227,7 @@ impl Pass<'_> {
     }
 
     pub async fn destroy(&mut self, session: &mut Session, prior: &Instance, cause: &str) -> Result<(), Stop> {
-        let (licence, lease, resource) = (self.licence()?, session.lease.clone(), self.resource()?);
+        let (licence, lease, resource) = (self.licence()?, session.lease.clone(), &session.resource()?);
         // A destroy reads only the state, so what the manifest now says of `forceDestroy` and its like must be in it.
         let mut state = prior.state.to_json();
         for (name, value) in self.dialect.for_deletion(&session.desired) {
@@ -178,7 +238,18 @@ impl Pass<'_> {
             ..prior.clone()
         };
         self.report.presence = Some(Presence::Deleting);
-        match self.call(&licence, Action::Delete, cause, lease.destroy(resource, &prior)).await {
+        let shared = Some(self.shared(session)).filter(|shared| !shared.is_empty());
+        let remainder = match shared.and_then(|shared| self.dialect.remainder(&session.desired, &shared)) {
+            Some(config) => Some(self.planned(session, Some(&prior), &config, Cause::Failed(Action::Delete)).await?.1),
+            None => None,
+        };
+        let destroy = async {
+            match remainder {
+                Some(plan) => lease.apply(plan).await,
+                None => lease.destroy(resource, &prior).await,
+            }
+        };
+        match self.call(&licence, Action::Delete, cause, destroy).await {
             Applied::Done(_) => {
                 session.record.start_over(session.desired.assigned);
                 self.store_result(session).await?;

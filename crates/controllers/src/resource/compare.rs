@@ -1,9 +1,9 @@
 //! Planning: how does the resource differ from what the object asks for?
 
 use elevon_cty::{Change, Value as Planned};
-use elevon_managed::{Cause, Cloud, Desired, Owner, Permits, Prior};
+use elevon_managed::{Amendment, Cause, Cloud, Desired, Owner, Permits, Prior, Trouble};
 use elevon_model::ObjectKey;
-use elevon_plugins::{Instance, Plan};
+use elevon_plugins::{Instance, Plan, ResourceType};
 use serde_json::Value;
 
 use super::{
@@ -21,12 +21,17 @@ pub struct Comparison {
 }
 
 pub struct Update {
-    pub plan: Plan,
-    pub config: Planned,
+    pub work: Work,
     /// Those of the plan that matter.
     pub changes: Vec<Change>,
     /// The same for two updates that ask for the same thing.
     pub stamp: u64,
+}
+
+pub enum Work {
+    /// A plan, and the configuration that it was made from.
+    Apply(Box<Plan>, Planned),
+    Amend(Amendment),
 }
 
 impl Pass<'_> {
@@ -75,18 +80,19 @@ impl Pass<'_> {
 
     fn configuration(&self, session: &Session, sight: &Sight, object: &Value, desired: &Desired) -> Value {
         let agreed = sight.agreed.as_ref().unwrap_or(&sight.state);
-        self.dialect.configuration(
-            object,
-            desired,
-            &Prior { live: &sight.state, agreed, declared: &session.record.declared },
-        )
+        let (declared, shared) = (&session.record.declared, &self.shared(session));
+        self.dialect.configuration(object, desired, &Prior { live: &sight.state, agreed, declared, shared })
     }
 
     async fn plan(&mut self, session: &Session, live: &Instance, config: &Value) -> Result<Update, Stop> {
         let (config, plan) = self.planned(session, Some(live), config, Cause::Observe).await?;
-        let changes = self.dialect.significant(&plan.changes);
+        let changes = self.dialect.significant(&session.desired, &plan.changes);
         let stamp = hash((&config, changes.iter().map(|change| &change.path).collect::<Vec<_>>()));
-        Ok(Update { plan, config, changes, stamp })
+        Ok(Update { work: Work::Apply(plan.into(), config), changes, stamp })
+    }
+
+    pub fn conform(&self, resource: &ResourceType, json: &Value) -> Result<Planned, Trouble> {
+        resource.block().value_from_json(json).map_err(|it| self.failed(Cause::Invalid, "cannot be sent", &it.into()))
     }
 
     pub async fn planned(
@@ -96,11 +102,8 @@ impl Pass<'_> {
         config: &Value,
         cause: Cause,
     ) -> Result<(Planned, Plan), Stop> {
-        let resource = self.resource()?;
-        let config = resource
-            .block()
-            .value_from_json(config)
-            .map_err(|it| self.failed(Cause::Invalid, "cannot be sent", &it.into()))?;
+        let resource = &session.resource()?;
+        let config = self.conform(resource, config)?;
         // Upstream never validates, and manifests rely on that. But one bad value must not keep crashing a shared plugin.
         if self.memory.crashed_plugin
             && let Some(objection) = self.objections(session, &config).await.into_iter().next()
@@ -118,8 +121,8 @@ impl Pass<'_> {
         for target in self.targets_being_replaced() {
             let mut object = self.object.clone();
             self.dialect.disturb(&mut object, &target);
-            let desired =
-                self.dialect.desired(&object, session.record.name.as_deref(), &session.access, &self.world)?;
+            let desire = || self.dialect.desired(&object, session.record.name.as_deref(), &session.access, &self.world);
+            let desired = self.world.with_disturbed(&target, desire)?;
             let mut update = self.plan(session, live, &self.configuration(session, sight, &object, &desired)).await?;
             update.changes.retain(|change| change.forces_replacement);
             update.changes.iter_mut().for_each(|change| change.after = Planned::Unknown);
@@ -139,4 +142,5 @@ impl Pass<'_> {
 pub fn declare(session: &mut Session) {
     session.record.declared =
         session.desired.enforced.as_object().into_iter().flat_map(|it| it.keys().cloned()).collect();
+    session.record.roll = super::members::roll_of_whole(session);
 }

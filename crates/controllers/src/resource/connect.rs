@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use elevon_managed::{Access, Advice, Attempt, Cause, Desired, Query, Record, Trouble, digest};
+use elevon_managed::{Access, Advice, Cause, Desired, Query, Record, Trouble, digest};
 use elevon_model::{Problem, SYSTEM_NAMESPACE};
-use elevon_plugins::{Failure, FailureKind, Launch, Lease};
+use elevon_plugins::{Failure, FailureKind, Launch, Lease, ResourceType};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
@@ -25,6 +25,7 @@ pub struct Session {
     pub lease: Lease,
     pub access: Access,
     pub desired: Desired,
+    resource: Option<ResourceType>,
     pub record: Record,
     /// The hash of the record as it is stored, if this one is.
     pub saved: Option<u64>,
@@ -32,6 +33,12 @@ pub struct Session {
     pub unrecorded: bool,
     /// Where the manifest points now. While a create is in doubt, the record keeps where that was aimed.
     pub aim: String,
+}
+
+impl Session {
+    pub fn resource(&self) -> Result<ResourceType, Stop> {
+        self.resource.clone().ok_or(Stop::Moot)
+    }
 }
 
 fn stamp(record: &Record) -> u64 {
@@ -43,19 +50,28 @@ impl Pass<'_> {
         let mut access = self.dialect.access(&self.object, &self.world)?;
         self.world.hide(&access.secrets);
         self.backoff = access.backoff;
-        let stated = self.dialect.stated_name(&self.object);
+        let connection = self.connection(&access);
+        let unasked = access.ask_account.filter(|_| !connection.account.initialized());
+        connection.account.get().filter(|_| access.ask_account.is_some()).inspect(|it| access.account.clone_from(it));
+
+        let (uid, stated) = (self.memory.uid.to_string(), self.dialect.stated_name(&self.object));
         let stored = self.cx.records.get(self.key).map_err(|error| self.unreadable(&error.to_string()))?;
         let unrecorded = stored.is_none();
-        let record = stored.filter(|record| record.describes(&self.memory.uid, stated.as_deref()));
-        let saved = record.as_ref().map(stamp);
-        let mut record = record.unwrap_or_else(|| Record { name: stated, ..Record::default() });
-        record.uid = self.memory.uid.to_string();
+        let describes = |record: &Record| record.describes(&uid, stated.as_deref());
+        let name = stored.as_ref().filter(|it| describes(it)).map_or(&stated, |record| &record.name).clone();
         // A Secret that is missing should not cost a plugin's start.
-        let mut desired = self.dialect.desired(&self.object, record.name.as_deref(), &access, &self.world)?;
+        let mut desired = self.dialect.desired(&self.object, name.as_deref(), &access, &self.world)?;
+        let moved = stored.as_ref().and_then(|record| record.moved(&desired.anchor));
+        if let Some((what, was)) = moved.filter(|_| stored.as_ref().is_some_and(|record| record.uid == uid)) {
+            return Err(self.moved(what, was).into());
+        }
+        let is_elsewhere = moved.is_some();
+        let record = stored.filter(|record| describes(record) && !is_elsewhere);
+        let saved = record.as_ref().map(stamp);
+        let mut record = Record { uid, ..record.unwrap_or_else(|| Record { name: stated, ..Record::default() }) };
 
-        let connection = self.connection(&access);
         let lease = self.cx.pool.lease(&connection.launch).await.map_err(|failure| no_access(&access, &failure))?;
-        if let Some((source, attribute)) = access.ask_account {
+        if let Some((source, attribute)) = unasked {
             let ask = async || {
                 let answer = self.ask(&lease, &Query { source: source.into(), arguments: json!({}) }).await?;
                 Ok(answer[attribute].as_str().unwrap_or_default().to_owned())
@@ -63,21 +79,25 @@ impl Pass<'_> {
             let account =
                 connection.account.get_or_try_init(ask).await.map_err(|failure| no_access(&access, &failure))?;
             access.account = account.clone();
-            desired = self.dialect.desired(&self.object, record.name.as_deref(), &access, &self.world)?;
         }
-        let may_exist = record.instance.is_some() || matches!(record.attempt, Some(Attempt::Unknown(_)));
-        if may_exist && record.account != access.account {
+        if record.may_exist() && record.account != access.account {
             return Err(self.wrong_account(&record.account, &access).into());
         }
-        let place = self.dialect.identity("", &desired.config);
-        let (aim, name) = (digest(&(&access.account, place, &desired.config["name"])), record.name.clone());
+        let place = self.dialect.identity(&desired, "", &desired.config);
+        let aim = digest(&(&access.account, place, &desired.config["name"]));
         record.aim_at(aim.clone());
-        if record.name != name {
+        record.account = access.account.clone();
+        record.anchor.extend(desired.anchor.clone());
+        if unasked.is_some() || record.name != name {
             desired = self.dialect.desired(&self.object, record.name.as_deref(), &access, &self.world)?;
         }
-        record.account = access.account.clone();
+        self.world.hide(&desired.secrets);
+        let resource = desired.plugin_type.as_deref().map(|name| self.plugin_type(name)).transpose()?;
+        Ok(Session { lease, access, desired, resource, record, saved, unrecorded, aim })
+    }
 
-        Ok(Session { lease, access, desired, record, saved, unrecorded, aim })
+    pub fn plugin_type(&self, name: &str) -> Result<ResourceType, Trouble> {
+        self.kind.resource(name).map_err(|error| Cause::Access.because(Problem::new(error.to_string())))
     }
 
     fn connection(&mut self, access: &Access) -> Arc<Connection> {
@@ -145,6 +165,13 @@ impl Pass<'_> {
             "Run the Elevon that wrote it, or delete Secret {SYSTEM_NAMESPACE}/{name} and restart to rebuild it"
         );
         Cause::Invalid.because(Problem::new(format!("its state record {why}")).fix(fix))
+    }
+
+    fn moved(&self, what: &str, was: &str) -> Trouble {
+        let opening = self.dialect.advice(&self.object, Advice::NeedsReplacing(what));
+        let keep = self.dialect.advice(&self.object, Advice::KeepIt);
+        let fix = format!("Restore that. To leave the resource behind instead, {keep} and delete the object");
+        Cause::Invalid.because(Problem::new(format!("{opening}: the resource's {what} is {was}")).fix(fix))
     }
 
     fn wrong_account(&self, recorded: &str, access: &Access) -> Trouble {

@@ -32,7 +32,7 @@ impl Pass<'_> {
         let mut shown: Vec<_> = changes
             .iter()
             .filter(is_asked)
-            .map(|it| FieldChange::new(&self.dialect.field(&it.path), it, &redactor))
+            .map(|it| FieldChange::new(&self.dialect.field(&self.object, &it.path), it, &redactor))
             .collect();
         // Outputs that follow the inputs, such as the merged tags, would say everything twice.
         if shown.iter().any(|change| !change.field.starts_with("status.")) {
@@ -71,10 +71,16 @@ impl Pass<'_> {
         changes: &[FieldChange],
         doomed_by: Option<&ObjectKey>,
         owner: &Owner,
+        is_amendment: bool,
     ) -> (String, Trouble) {
         let advice = |topic| self.dialect.advice(&self.object, topic);
         let approve = format!("`elevon approve {digest}`");
         let (reason, what, fix) = match (action, doomed_by) {
+            _ if is_amendment && *owner == Owner::Stranger => (
+                "These were there before any object declared them. Approving removes them.".into(),
+                format!("{} was there before any object declared it, so its removal is held", listed(changes.iter(), |it| it.from.clone())),
+                format!("Run {approve} to remove it. To keep it, declare it again, or {} and delete it", advice(Advice::KeepIt)),
+            ),
             (HeldAction::Replace, Some(target)) => (
                 format!("It cannot outlive {target}, whose replacement is approved. Approving deletes it, and creates it again afterwards."),
                 format!("{target} is about to be replaced, and {} cannot change in place", fields(changes)),
@@ -95,7 +101,7 @@ impl Pass<'_> {
                 let fix = format!("Run {approve} to delete the resource. To keep it, {}", advice(Advice::KeepIt));
                 (format!("The deletion is held because {why}. Approving deletes the resource."), format!("the deletion is held because {why}"), fix)
             }
-            (HeldAction::AssumeNotCreated, _) => (
+            (_, _) => (
                 "A create may have made a resource that Elevon cannot find. Approving says that it did not.".into(),
                 advice(Advice::UnknownCreate),
                 format!("Look in the cloud. If the resource is there, run `{}`; if not, run {approve}", advice(Advice::NameIt)),
@@ -108,18 +114,24 @@ impl Pass<'_> {
         let forcing = listed(changes.iter().filter(|change| change.forces_replacement), |change| {
             format!("cannot change the value of the argument {change}")
         });
-        format!("{}: {forcing}", self.dialect.advice(&self.object, Advice::NeedsReplacing))
+        let fields = listed(changes.iter().filter(|change| change.forces_replacement), |change| change.field.clone());
+        format!("{}: {forcing}", self.dialect.advice(&self.object, Advice::NeedsReplacing(&fields)))
     }
 
-    pub fn refusal(&self, refusal: &Refusal, changes: &[FieldChange]) -> Trouble {
+    pub fn refusal(&self, session: &Session, refusal: &Refusal, changes: &[FieldChange]) -> Trouble {
         let (cause, what, fix) = match refusal {
             Refusal::Conflict(rival) => (
                 Cause::Conflict,
                 format!("conflict: {rival} ({}) already manages this cloud resource", rival.kind.group),
                 "Name another resource, only observe this one, or delete this object, which leaves the resource alone".to_owned(),
             ),
+            Refusal::MayNotCreate if session.desired.irreplaceable => (
+                Cause::Absent,
+                format!("the resource {} does not exist, and a new one would get another id", session.desired.name.as_deref().unwrap_or_default()),
+                "Correct the id, or remove it from the object to have a new resource created".into(),
+            ),
             Refusal::MayNotCreate => (
-                Cause::Missing,
+                Cause::Absent,
                 "external resource does not exist, and this object may not create it".into(),
                 format!("Allow it to, or say which resource is meant: `{}`", self.dialect.advice(&self.object, Advice::NameIt)),
             ),
@@ -162,20 +174,31 @@ impl Pass<'_> {
 
     pub fn failed(&self, cause: Cause, what: &str, failure: &Failure) -> Trouble {
         let blamed = failure.diagnostics.iter().find(|diagnostic| !diagnostic.path.is_empty());
-        let field = blamed.map_or_else(FieldPath::default, |diagnostic| self.dialect.field(&diagnostic.path));
+        let field =
+            blamed.map_or_else(FieldPath::default, |diagnostic| self.dialect.field(&self.object, &diagnostic.path));
         cause.because(Problem::new(format!("{what}: {failure}")).at(field))
     }
 
     /// What the plugin's validation finds wrong. Conflicts are left out: late initialisation makes those, harmlessly.
     pub async fn objections(&self, session: &Session, config: &Planned) -> Vec<Problem> {
-        let Ok(resource) = self.resource() else { return Vec::new() };
+        let Ok(resource) = &session.resource() else { return Vec::new() };
         let diagnostics = session.lease.validate(resource, config).await.unwrap_or_default();
         let is_conflict = |summary: &str| summary.contains("onflict") || summary.contains("ombination");
         let errors = diagnostics.iter().filter(|it| it.severity == Severity::Error && !is_conflict(&it.summary));
-        errors.map(|it| Problem::new(it.to_string()).at(self.dialect.field(&it.path))).collect()
+        errors.map(|it| Problem::new(it.to_string()).at(self.dialect.field(&self.object, &it.path))).collect()
+    }
+
+    /// Says that the resource now matches, or has been deleted, in a dialect that has words for that.
+    pub async fn celebrate(&self, deleted: bool) {
+        if let Some((reason, message)) = self.dialect.achievement(deleted) {
+            Event::normal(&self.object, reason, message).send(self.cx).await;
+        }
     }
 
     pub async fn warn_of_objections(&self, session: &Session, config: &Planned) {
+        for warning in &session.desired.warnings {
+            Event::warning(&self.object, "Defaulted", &warning.to_string()).send(self.cx).await;
+        }
         for objection in self.objections(session, config).await.iter().take(CHANGES_NAMED) {
             Event::warning(&self.object, "PluginWarning", &self.redacted(&objection.to_string())).send(self.cx).await;
         }

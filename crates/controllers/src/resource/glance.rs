@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use elevon_plugins::{Failure, Instance, StoredInstance};
+use elevon_plugins::{Failure, Instance, ResourceType, StoredInstance};
 
 use super::{Memory, Task};
 use crate::context::Context;
@@ -14,6 +14,7 @@ const GLANCES_IN_A_ROW: u8 = 30;
 /// How an object was left by a pass that found nothing to do.
 pub struct Rest {
     pub interval: Duration,
+    pub resource: ResourceType,
     pub glances: u8,
 }
 
@@ -26,16 +27,16 @@ pub enum Glance {
 
 pub async fn glance(task: &mut Task) -> Glance {
     let Task { cx, key, memory, .. } = task;
-    let Some(Rest { interval, glances }) = memory.rest.take().filter(|rest| rest.glances < GLANCES_IN_A_ROW) else {
+    let Some(Rest { interval, resource, glances }) = memory.rest.take().filter(|rest| rest.glances < GLANCES_IN_A_ROW)
+    else {
         return Glance::NotTaken;
     };
     let look = async {
-        let (kind, record) = (cx.kinds.managed(&key.kind)?, cx.records.get(key).ok()??);
-        let resource = kind.loaded().ok()?.plugin_type.as_ref()?;
+        let record = cx.records.get(key).ok()??;
         let stored: StoredInstance = serde_json::from_str(record.instance?.get()).ok()?;
         let lease = cx.pool.lease(&memory.connection.as_ref()?.launch).await.ok()?;
-        let (recorded, start) = (lease.load(resource, &stored).await.ok()?, Instant::now());
-        let read = lease.read(resource, &recorded).await;
+        let (recorded, start) = (lease.load(&resource, &stored).await.ok()?, Instant::now());
+        let read = lease.read(&resource, &recorded).await;
         Some((matches!(&read, Ok(Some(live)) if *live == recorded), read, start.elapsed()))
     };
     let Some((unchanged, read, took)) = look.await else { return Glance::NotTaken };
@@ -44,7 +45,7 @@ pub async fn glance(task: &mut Task) -> Glance {
         return Glance::Saw(read.into());
     }
     memory.confirmed = true;
-    memory.rest = Some(Rest { interval, glances: glances + 1 });
+    memory.rest = Some(Rest { interval, resource, glances: glances + 1 });
     Glance::Unchanged(interval)
 }
 

@@ -39,8 +39,9 @@ impl Pass<'_> {
         changes: Vec<FieldChange>,
         doomed_by: Option<&ObjectKey>,
         owner: &Owner,
+        is_amendment: bool,
     ) -> Result<Trouble, ApiError> {
-        let (reason, trouble) = self.why_held(action, &digest, &changes, doomed_by, owner);
+        let (reason, trouble) = self.why_held(action, &digest, &changes, doomed_by, owner, is_amendment);
         if holds::is_held(self.cx, self.key, &digest) {
             return Ok(trouble);
         }

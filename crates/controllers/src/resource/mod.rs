@@ -9,6 +9,7 @@ mod explain;
 mod glance;
 mod holds;
 mod lane;
+mod members;
 mod observe;
 mod order;
 mod pass;
@@ -21,18 +22,18 @@ use std::{
     time::{Duration, Instant},
 };
 
-use elevon_managed::{Link, Trouble};
+use elevon_managed::Trouble;
 use elevon_model::ObjectKey;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::time::{sleep, sleep_until, timeout};
 
-pub use self::holds::resume_replacements;
 use self::{
     connect::Connection,
     glance::{Glance, Rest},
     lane::{Lane, Turn},
 };
+pub use self::{holds::resume_replacements, world::Seen};
 use crate::{
     context::Context,
     kinds::Role,
@@ -67,6 +68,8 @@ struct Memory {
     /// The version of the object that the last pass handled, its own writes included.
     intent: u64,
     at_rest: bool,
+    /// The pass under way has no other reason than that time has passed.
+    is_poll: bool,
     /// Any wake-up ends it.
     rest: Option<Rest>,
     failures: u32,
@@ -135,6 +138,8 @@ pub async fn work(cx: Arc<Context>, key: ObjectKey, slot: Arc<Slot>) {
             task.urgency(wake);
         }
         let began = Instant::now();
+        task.memory.is_poll =
+            !pressing && task.cx.get(&task.key).is_some_and(|it| it.settled && it.intent == task.memory.intent);
         let next = match Box::pin(glance::glance(&mut task)).await {
             Glance::Unchanged(interval) => {
                 drop(turn);
@@ -158,7 +163,7 @@ impl Task {
         self.cx.started.cancelled().await;
         if let Some(kind) = self.cx.kinds.managed(&self.key.kind) {
             let deadline = Instant::now() + PATIENCE;
-            while self.cx.unlisted(&kind.plugin).is_some() && Instant::now() < deadline {
+            while self.cx.unlisted(&kind.plugin.catalog).is_some() && Instant::now() < deadline {
                 sleep(Duration::from_millis(20)).await;
             }
         }
@@ -187,9 +192,9 @@ impl Task {
     fn lane(&self) -> Arc<Lane> {
         let config = {
             let cache = self.cx.cache.read();
-            let mut needs = cache.index.links_of(&self.key).iter().filter_map(Link::needed);
-            let config = needs.find(|it| matches!(self.cx.kinds.role(&it.kind), Some(Role::Config(_))));
-            config.cloned()
+            let is_config = |it: &&ObjectKey| matches!(self.cx.kinds.role(&it.kind), Some(Role::Config(_)));
+            let configs = || cache.index.targets(&self.key).filter(is_config);
+            configs().find(|config| cache.get(config).is_some()).or(configs().next()).cloned()
         };
         shared(&self.cx.resources.lanes, config, || Lane::new(self.cx.options.read_budget))
     }

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 use elevon_managed::{
     Attempt, Cause, CreateMark, Lookup, Owner, Permits, Presence, Recovery, Search, Trouble, digest, overlay,
 };
-use elevon_plugins::{Failure, FailureKind, Instance, ResourceType, StoredInstance};
+use elevon_model::{Problem, json::text};
+use elevon_plugins::{Failure, FailureKind, Instance, StoredInstance};
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -30,11 +31,7 @@ pub struct Sight {
     pub attempt: Option<Attempt>,
 }
 
-impl<'a> Pass<'a> {
-    pub fn resource(&self) -> Result<&'a ResourceType, Stop> {
-        self.loaded.plugin_type.as_ref().ok_or(Stop::Moot)
-    }
-
+impl Pass<'_> {
     pub async fn observe(
         &mut self,
         session: &mut Session,
@@ -55,6 +52,15 @@ impl<'a> Pass<'a> {
             instance = self.search(session, permits, attempt).await?;
             first_sight = true;
         }
+        let is_at_home = match instance.as_ref().filter(|_| !session.record.ours) {
+            Some(found) => self.is_at_home(session, found).await,
+            None => Some(true),
+        };
+        if is_at_home == Some(false) && !self.deleting {
+            let problem = Problem::new("a resource of this name exists, and belongs to another project or account");
+            return Err(Cause::Conflict.because(problem.fix("Choose another name")).into());
+        }
+        let instance = instance.filter(|_| is_at_home != Some(false));
         let Some(found) = &instance else {
             self.report.presence = Some(Presence::Absent);
 
@@ -63,14 +69,18 @@ impl<'a> Pass<'a> {
             return Ok(Sight { instance, state: Value::Null, agreed: None, is_read, owner, attempt });
         };
 
-        self.world.hide(self.resource()?.block().secrets(&found.state));
+        self.world.hide(session.resource()?.block().secrets(&found.state));
         let state = found.state.to_json();
         let name = self.dialect.name_of(&session.desired, &state);
         if let Some(rival) = self.claim(session, permits, name.as_deref(), Some(&state)) {
             self.report.presence = Some(Presence::Absent);
             return Ok(Sight { instance, state, agreed: None, is_read, owner: rival, attempt });
         }
-        session.record.ours |= self.is_ours(session, &state, first_sight);
+        if let Some(objection) = self.dialect.objection(&session.desired, &state) {
+            return Err(Cause::Conflict.because(objection).into());
+        }
+        let is_marked = is_at_home.is_some() && self.dialect.bears_mark(&self.object, &session.desired, &state);
+        session.record.ours |= is_marked || self.is_ours(session, first_sight);
         session.record.rename(name);
         if let Some(Attempt::Unknown(_) | Attempt::Failed(_)) = session.record.attempt {
             session.record.attempt = session.record.ours.then(|| Attempt::Succeeded(Timestamp::now()));
@@ -80,8 +90,7 @@ impl<'a> Pass<'a> {
         let agreed = recorded.filter(|recorded| recorded != found && !first_sight).map(|it| it.state.to_json());
         if first_sight {
             // The finalizer first, so that no record is left without an object that will remove it.
-            self.set_finalized(true);
-            self.save().await?;
+            self.set_finalized_and_save().await?;
             session.record.rebuilt = true;
             self.remember(session, found);
         }
@@ -112,7 +121,7 @@ impl<'a> Pass<'a> {
         {
             self.dialect.mark_create(&mut self.object, CreateMark::Succeeded, Timestamp::now());
         }
-        if self.dialect.learn(&mut self.object, agreed) || session.desired.name != session.record.name {
+        if self.dialect.learn(&mut self.object, agreed, state) || session.desired.name != session.record.name {
             self.redesire(session)?;
         }
         // Whoever waits for Ready expects the Secret to be there.
@@ -155,7 +164,15 @@ impl<'a> Pass<'a> {
         }
     }
 
-    fn is_ours(&self, session: &Session, state: &Value, first_sight: bool) -> bool {
+    /// Whether a resource that a lookup has found is where the manifest says. `None` if that cannot be told.
+    async fn is_at_home(&self, session: &Session, found: &Instance) -> Option<bool> {
+        let Some(proof) = &session.desired.proof else { return Some(true) };
+        let answer = self.ask(&session.lease, &proof.query).await.ok()?;
+        let [wanted, found] = [&answer[proof.answer], &found.state.get(&proof.attribute).to_json()].map(text);
+        (!wanted.is_empty() && !found.is_empty()).then_some(wanted == found)
+    }
+
+    fn is_ours(&self, session: &Session, first_sight: bool) -> bool {
         let made_by_us = match session.record.attempt.filter(|_| first_sight && session.record.aim == session.aim) {
             Some(Attempt::Unknown(_)) => true,
             Some(Attempt::Failed(at)) => Timestamp::now() < at + AFTERMATH,
@@ -164,7 +181,6 @@ impl<'a> Pass<'a> {
         let stated = self.dialect.stated_name(&self.object);
         made_by_us
             || (stated.is_some() && stated == session.record.name)
-            || self.dialect.bears_mark(&self.object, state)
             || self.dialect.came_with_ours(&self.object, &self.world)
             || self.cx.options.adopt_existing
     }
@@ -179,57 +195,36 @@ impl<'a> Pass<'a> {
     ) -> Option<Owner> {
         let identity = name
             .filter(|_| permits.any())
-            .and_then(|name| self.dialect.identity(name, state.unwrap_or(&session.desired.config)));
+            .and_then(|name| self.dialect.identity(&session.desired, name, state.unwrap_or(&session.desired.config)));
         session.record.claim = identity.map(|identity| digest(&(&session.access.account, identity)));
         let Some(claim) = &session.record.claim else {
             self.cx.records.disclaim(self.key);
             return None;
         };
-        let exists = |holder: &_| {
-            self.cx.get(holder).is_some() || self.cx.watches.unlisted(|kind| *kind == holder.kind).is_some()
-        };
-        self.cx.records.claim(self.key, claim, exists).map(Owner::Rival)
+        self.cx.records.claim(self.key, claim, |holder| self.cx.may_exist(holder)).map(Owner::Rival)
     }
 
     async fn recorded(&self, session: &Session) -> Result<Option<Instance>, Stop> {
         let Some(stored) = &session.record.instance else { return Ok(None) };
         let stored: StoredInstance = serde_json::from_str(stored.get()).map_err(|_| self.unreadable("is damaged"))?;
-        Ok(Some(session.lease.load(self.resource()?, &stored).await.map_err(|it| self.unobserved(&it))?))
+        Ok(Some(session.lease.load(&session.resource()?, &stored).await.map_err(|it| self.unobserved(&it))?))
     }
 
     /// Reads a resource of which no state is stored, if its name can be known.
     async fn look_up(&mut self, session: &Session, permits: Permits) -> Result<Option<Instance>, Stop> {
-        let resource = self.resource()?;
-        let mut seed = match &session.desired.lookup {
-            None => return Ok(None),
+        let resource = &session.resource()?;
+        let found = match &session.desired.lookup {
+            None => None,
+            Some(Lookup::Seed(seed)) => self.read_from(session, seed.clone()).await?,
             Some(Lookup::Import(id)) => {
-                return Ok(session.lease.import(resource, id).await.map_err(|it| self.unobserved(&it))?);
-            }
-            Some(Lookup::Seed(seed)) => seed.clone(),
-        };
-        let (id, block) = (seed["id"].clone(), resource.block());
-        let conform = |json: &Value| {
-            block.value_from_json(json).map_err(|it| self.failed(Cause::Invalid, "cannot be sent", &it.into()))
-        };
-        if session.unrecorded && session.record.name.is_some() {
-            overlay(&mut seed, &self.dialect.last_shown(&self.object));
-            seed["id"] = id.clone();
-        }
-        let thin = Instance::seeded(resource, &conform(&seed)?);
-        let config = conform(&session.desired.config)?;
-        let found = match self.read(session, &thin, true).await {
-            Ok(None) => return Ok(None),
-            Ok(Some(found)) => found,
-            // Some types cannot be read from a made-up state. An import's error proves nothing, so the read's stands.
-            Err(failure) => {
-                let id = id.as_str().filter(|_| failure.kind == FailureKind::Refused && session.record.name.is_some());
-                let imported = match id {
-                    Some(id) => session.lease.import(resource, id).await.ok().flatten(),
-                    None => None,
-                };
-                imported.ok_or_else(|| self.unobserved(&failure))?
+                let start = Instant::now();
+                let read = self.absent_as_none(session.lease.import(resource, id).await, true);
+                super::glance::spend(self.cx, self.memory, &read, start.elapsed());
+                read.map_err(|it| self.unobserved(&it))?
             }
         };
+        let Some(found) = found else { return Ok(None) };
+        let (block, config) = (resource.block(), self.conform(resource, &session.desired.config)?);
         // Defaults that no read returns would otherwise look like changes. An object that may not write may lack what a
         // plan needs.
         let planned = match permits.update && !self.deleting {
@@ -249,6 +244,26 @@ impl<'a> Pass<'a> {
             }
         }
         Ok(Some(Instance { state: block.value_from_json(&state).unwrap_or(found.state), ..found }))
+    }
+
+    async fn read_from(&mut self, session: &Session, mut seed: Value) -> Result<Option<Instance>, Stop> {
+        let (resource, id) = (&session.resource()?, seed["id"].clone());
+        if session.unrecorded && session.record.name.is_some() {
+            overlay(&mut seed, &self.dialect.last_shown(&self.object));
+            seed["id"] = id.clone();
+        }
+        let thin = Instance::seeded(resource, &self.conform(resource, &seed)?);
+        let failure = match self.read(session, &thin, true).await {
+            Ok(found) => return Ok(found),
+            Err(failure) => failure,
+        };
+        // Some types cannot be read from a made-up state. An import's error proves nothing, so the read's stands.
+        let imported =
+            match id.as_str().filter(|_| failure.kind == FailureKind::Refused && session.record.name.is_some()) {
+                Some(id) => session.lease.import(resource, id).await.ok().flatten(),
+                None => None,
+            };
+        Ok(Some(imported.ok_or_else(|| self.unobserved(&failure))?))
     }
 
     /// Asks a data source for the resource's name, where only the cloud knows it.
@@ -287,19 +302,26 @@ impl<'a> Pass<'a> {
     }
 
     async fn read(&mut self, session: &Session, prior: &Instance, seeded: bool) -> Result<Option<Instance>, Failure> {
-        let Some(resource) = &self.loaded.plugin_type else { return Ok(None) };
+        let Ok(resource) = &session.resource() else { return Ok(None) };
         let (glanced, start) = (self.glanced.take().filter(|_| !seeded), Instant::now());
         let is_new = glanced.is_none();
         let read = match glanced {
             Some(read) => *read,
             None => session.lease.read(resource, prior).await,
         };
-        let read =
-            read.or_else(|it| if self.dialect.means_absent(&it.to_string(), seeded) { Ok(None) } else { Err(it) });
+        let read = self.absent_as_none(read, seeded);
         if is_new {
             super::glance::spend(self.cx, self.memory, &read, start.elapsed());
         }
         read
+    }
+
+    fn absent_as_none(
+        &self,
+        read: Result<Option<Instance>, Failure>,
+        seeded: bool,
+    ) -> Result<Option<Instance>, Failure> {
+        read.or_else(|it| if self.dialect.means_absent(&it.to_string(), seeded) { Ok(None) } else { Err(it) })
     }
 
     /// The whole pass of a read-only kind.

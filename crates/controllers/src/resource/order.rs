@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use elevon_managed::{Cause, Trouble, api::CRD};
+use elevon_managed::{Advice, Cause, Trouble, api::CRD};
 use elevon_model::{FieldPath, ObjectKey, Problem};
 
 use super::{connect::Session, observe::Sight, pass::Pass};
@@ -25,10 +25,7 @@ pub fn users(cx: &Context, key: &ObjectKey, going: impl Fn(&crate::cache::Cached
     let cache = cx.cache.read();
     let going = |key: &ObjectKey| cache.get(key).is_some_and(|it| going(it));
     let in_cloud = |user: &&ObjectKey| {
-        let finalizers = cx
-            .kinds
-            .managed(&user.kind)
-            .and_then(|kind| Some(elevon_managed::Dialect::finalizers(&kind.loaded().ok()?.dialect)));
+        let finalizers = cx.kinds.managed(&user.kind).and_then(|kind| Some(kind.loaded().ok()?.dialect.finalizers()));
         cache.get(user).is_some_and(|it| finalizers.unwrap_or_default().iter().any(|name| it.has_finalizer(name)))
     };
     // Anyone can name another namespace's object. Only someone with a resource in the same account can be in its way.
@@ -48,15 +45,20 @@ impl Pass<'_> {
         cache.index.targets(self.key).filter(is_managed).cloned().collect()
     }
 
+    /// No deletion goes ahead while something that it depends on may be missing only from the cache.
+    pub fn all_are_known(&self) -> Result<(), Trouble> {
+        let Some(kind) = self.cx.unlisted(&self.kind.plugin.catalog).filter(|_| self.deleting) else { return Ok(()) };
+        Err(Cause::Observe.because(Problem::new(format!("waiting for the list of {kind}, which may refer to it"))))
+    }
+
     /// Why a delete has to wait.
     pub fn users_in_the_way(&self) -> Option<Trouble> {
         if !self.deleting {
             return None;
         }
         let wait = |what: String, fix: &str| Some(Cause::InUse.because(Problem::new(what).fix(fix)));
-        if let Some(kind) = self.cx.unlisted(&self.kind.plugin) {
-            let problem = Problem::new(format!("waiting for the list of {kind}, which may refer to it"));
-            return Some(Cause::Observe.because(problem));
+        if let Err(trouble) = self.all_are_known() {
+            return Some(trouble);
         }
         let usages = crate::composition::holding(self.cx, &self.cx.cache.read(), self.key);
         if !usages.is_empty() {
@@ -107,7 +109,7 @@ impl Pass<'_> {
         let problem =
             Problem::new(format!("the references form a cycle, so none of it can be created: {}", members.join(" → ")))
                 .at(FieldPath::clone(&trouble.problem.field))
-                .fix("Remove one of them until the rest exist, or give it policy.resolution: Optional");
+                .fix(self.dialect.advice(&self.object, Advice::BreakCycle));
         // The member that closed the cycle finds it. The others have to be told.
         if !self.object["status"].to_string().contains("form a cycle") {
             cycle
@@ -115,7 +117,7 @@ impl Pass<'_> {
                 .filter(|member| *member != self.key)
                 .for_each(|member| routing::wake(self.cx, member, Wake::Now));
         }
-        Cause::Invalid.because(problem)
+        Cause::Cycle.because(problem)
     }
 
     pub fn kind_is_being_deleted(&self) -> bool {

@@ -5,19 +5,29 @@ use std::{
     time::{Duration, Instant},
 };
 
-use elevon_managed::{Backoff, Cause, Controls, Dialect, Facts, Presence, Report, Step, Trouble, decide};
-use elevon_model::{ObjectKey, Problem};
-use elevon_plugins::{Failure, Instance};
+use elevon_managed::{
+    Backoff, Cause, Controls, Dialect, Facts, Notice, Permits, Presence, Report, Step, Trouble, decide,
+};
+use elevon_model::{Conditions, ObjectKey, Problem};
+use elevon_plugins::{Failure, Instance, ResourceType};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Memory, Next, Task, compare::Comparison, connect::Session, glance::Rest, holds, lane::Turn, world::Seen};
+use super::{
+    Memory, Next, Task,
+    compare::{Comparison, Update, Work},
+    connect::Session,
+    glance::Rest,
+    holds,
+    lane::Turn,
+    world::Seen,
+};
 use crate::{
     ApiError,
     cache::Cached,
     context::{Context, set_finalizers},
     events::Event,
-    kinds::{Loaded, ManagedKind},
+    kinds::ManagedKind,
     queue::Slot,
 };
 
@@ -25,6 +35,8 @@ use crate::{
 const STEPS_IN_A_PASS: usize = 5;
 /// A failed write is tried again this often before it has to queue with the polls.
 const PROMPT_RETRIES: u32 = 4;
+/// The interval of an object that wants no checks for drift.
+const NEVER: Duration = Duration::from_hours(365 * 24);
 const LONGEST_MESSAGE: usize = 4000;
 
 pub struct Pass<'a> {
@@ -32,7 +44,6 @@ pub struct Pass<'a> {
     pub key: &'a ObjectKey,
     pub slot: &'a Slot,
     pub kind: &'a ManagedKind,
-    pub loaded: &'a Loaded,
     pub dialect: &'a dyn Dialect,
     pub memory: &'a mut Memory,
     pub world: Seen<'a>,
@@ -51,8 +62,8 @@ pub struct Pass<'a> {
     held: Option<Option<String>>,
     /// Its replacement is approved, and waits for its users.
     pub making_way: bool,
-    /// The last step found nothing to do, and nothing in doubt.
-    agreed: bool,
+    /// The type of the resource, if the last step found nothing to do, and nothing in doubt.
+    agreed: Option<ResourceType>,
 }
 
 /// Why a pass ends early.
@@ -106,7 +117,7 @@ pub async fn run(task: &mut Task, turn: Turn, glanced: Option<Box<Result<Option<
     };
     let stored = cached.value();
     let mut pass = Pass {
-        dialect: &loaded.dialect,
+        dialect: &*loaded.dialect,
         world: Seen::new(cx),
         turn: Some(turn),
         began: Instant::now(),
@@ -118,12 +129,11 @@ pub async fn run(task: &mut Task, turn: Turn, glanced: Option<Box<Result<Option<
         backoff: Backoff::default(),
         held: None,
         making_way: false,
-        agreed: false,
+        agreed: None,
         kind: &kind,
         cx,
         key,
         slot,
-        loaded,
         memory,
         stored,
     };
@@ -146,9 +156,14 @@ impl Pass<'_> {
         if self.deleting && !self.is_finalized() {
             return Err(Stop::Moot);
         }
-        let controls = self.dialect.controls(&self.object)?;
-        self.interval = controls.poll_interval.unwrap_or(self.interval);
-        if self.deleting && (!controls.permits.delete || self.dialect.is_read_only()) {
+        self.all_are_known()?;
+        let controls = self.dialect.controls(&self.object, &self.world)?;
+        self.interval = controls.poll_interval.map_or(self.interval, |it| if it.is_zero() { NEVER } else { it });
+        if self.interval == NEVER && self.memory.is_poll {
+            return Err(Stop::Moot);
+        }
+        let outlives = !controls.permits.delete || (controls.outlives_kind && self.kind_is_being_deleted());
+        if self.deleting && (outlives || self.dialect.is_read_only()) {
             return self.release().await;
         }
         // Only to spare the cloud a read each time that one of them goes.
@@ -178,12 +193,18 @@ impl Pass<'_> {
         answer: Option<Instance>,
     ) -> Result<Then, Stop> {
         let permits = controls.permits;
-        let sight = self.observe(session, permits, answer).await?;
-        if let Some(targets) = self.targets_to_ask(session, &sight) {
-            // What it lived in may have vanished with it, and must not be thought to exist.
-            return Ok(Then::End(Next::AfterLooksAt(targets)));
-        }
-        let Comparison { cloud, update, doomed_by } = self.compare(session, permits, &sight).await?;
+        let (sight, Comparison { cloud, update, doomed_by }) = if session.desired.plugin_type.is_none() {
+            self.survey(session).await?
+        } else {
+            let sight = self.observe(session, permits, answer).await?;
+            if let Some(targets) = self.targets_to_ask(session, &sight) {
+                // What it lived in may have vanished with it, and must not be thought to exist.
+                return Ok(Then::End(Next::AfterLooksAt(targets)));
+            }
+            let comparison = self.compare(session, permits, &sight).await?;
+            (sight, comparison)
+        };
+        let is_lost = sight.instance.is_none() && session.desired.irreplaceable;
         let unready = self.too_early(session, unready);
         let users = self.users_in_the_way();
         let digest = self.digest(session, &sight, update.as_ref());
@@ -191,7 +212,7 @@ impl Pass<'_> {
         let facts = Facts {
             now: Timestamp::now(),
             deleting: self.deleting,
-            permits,
+            permits: Permits { create: permits.create && !is_lost, ..permits },
             cloud,
             owner: sight.owner.clone(),
             attempt: sight.attempt,
@@ -211,7 +232,7 @@ impl Pass<'_> {
         let step = decide(&facts);
         tracing::debug!("{}: {cloud:?}, so {step:?}", self.key);
         self.held = Some((facts.approved || matches!(step, Step::Hold(_))).then(|| digest.clone()));
-        self.agreed = step == Step::Rest && self.memory.futile.is_none();
+        self.agreed = session.resource().ok().filter(|_| step == Step::Rest && self.memory.futile.is_none());
         if doomed_by.is_none() {
             self.make_way();
         }
@@ -219,19 +240,28 @@ impl Pass<'_> {
         let changes = update.as_ref().map(|update| self.shown(&update.changes)).unwrap_or_default();
         let cause = self.cause(session, &facts, &digest, &changes);
         match (step, sight.instance, update) {
+            (
+                Step::Create | Step::Update | Step::Delete,
+                _,
+                Some(Update { work: Work::Amend(amendment), stamp, .. }),
+            ) => self.amend(session, amendment, stamp, &cause).await,
             (Step::Create, ..) => self.create(session, sight.attempt, &cause).await,
-            (Step::Update, Some(prior), Some(update)) => self.update(session, prior, update, &cause).await,
+            (Step::Update, Some(prior), Some(Update { work: Work::Apply(plan, config), changes, stamp })) => {
+                self.update(session, prior, (*plan, config), (&changes, stamp), &cause).await
+            }
             (Step::Replace, Some(prior), _) => self.replace(session, &prior, &cause).await,
             (Step::Delete, Some(prior), _) => {
                 self.destroy(session, &prior, &cause).await?;
+                self.celebrate(true).await;
                 self.release().await.map(Then::End)
             }
             (Step::Release, ..) => self.release().await.map(Then::End),
             (Step::Settle(until), ..) => Ok(Then::End(self.settle(sight.attempt, until))),
-            (Step::Hold(action), ..) => {
-                Err(self.hold(action, digest, changes, doomed_by.as_ref(), &sight.owner).await?.into())
+            (Step::Hold(action), _, update) => {
+                let is_amendment = matches!(update, Some(Update { work: Work::Amend(_), .. }));
+                Err(self.hold(action, digest, changes, doomed_by.as_ref(), &sight.owner, is_amendment).await?.into())
             }
-            (Step::Refuse(refusal), ..) => Err(self.refusal(&refusal, &changes).into()),
+            (Step::Refuse(refusal), ..) => Err(self.refusal(session, &refusal, &changes).into()),
             (Step::WaitForTargets, ..) => Err(unready.map_or(Stop::Moot, Stop::Trouble)),
             (Step::WaitForUsers, ..) => Err(users.map_or(Stop::Moot, Stop::Trouble)),
             _ => Ok(Then::End(self.next_poll())),
@@ -249,6 +279,11 @@ impl Pass<'_> {
 
     pub fn set_finalized(&mut self, finalized: bool) {
         set_finalizers(&mut self.object, self.dialect.finalizers(), finalized);
+    }
+
+    pub async fn set_finalized_and_save(&mut self) -> Result<(), Stop> {
+        self.set_finalized(true);
+        self.save().await
     }
 
     /// Writes the object's metadata and spec, provided that nobody else has.
@@ -335,7 +370,11 @@ impl Pass<'_> {
             return Err(Stop::Moot);
         }
         self.save().await?;
+        let was_ready = Conditions::of(&self.stored).is_true("Ready");
         let changed = self.tell().await?;
+        if !was_ready && Conditions::of(&self.stored).is_true("Ready") {
+            self.celebrate(false).await;
+        }
         self.record_usage().await;
 
         let cause = self.report.trouble.as_ref().map(|trouble| trouble.cause);
@@ -350,19 +389,17 @@ impl Pass<'_> {
             tokio::time::sleep(self.began.elapsed().min(Duration::from_millis(50)) * 4).await;
         }
         if let Some(trouble) = self.report.trouble.as_ref().filter(|_| changed && !still_in_use) {
-            let (reason, message) =
-                (self.dialect.event_reason(trouble.cause), self.redacted(&trouble.problem.to_string()));
-            if matches!(trouble.cause, Cause::NotReady | Cause::InUse | Cause::Paused) {
-                Event::normal(&self.object, reason, &message).send(self.cx).await;
-            } else {
+            let Notice { reason, is_warning } = self.dialect.notice(&self.object, trouble.cause);
+            let message = self.redacted(&trouble.problem.to_string());
+            if !trouble.cause.is_waiting() {
                 tracing::warn!("{}: {message}", self.key);
-                Event::warning(&self.object, reason, &message).send(self.cx).await;
             }
+            let event = if is_warning { Event::warning } else { Event::normal };
+            event(&self.object, reason, &message).send(self.cx).await;
         }
         self.memory.at_rest = cause.is_none() && self.report.presence == Some(Presence::Exists);
-        // Nothing wakes an object when one of the host's files changes.
-        let may_glance = self.memory.at_rest && self.agreed && !self.world.has_read_a_file();
-        self.memory.rest = may_glance.then_some(Rest { interval: self.interval, glances: 0 });
+        let agreed = self.agreed.take().filter(|_| self.memory.at_rest && !self.world.is_unwatched());
+        self.memory.rest = agreed.map(|resource| Rest { interval: self.interval, resource, glances: 0 });
         Ok(match (cause, next) {
             (Some(Cause::Access | Cause::Observe | Cause::Publish | Cause::Failed(_)), None) => self.retry(),
             (_, next) => {

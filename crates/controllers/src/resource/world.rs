@@ -7,8 +7,10 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use elevon_managed::{Redactor, Selection, World};
-use elevon_model::ObjectKey;
+use elevon_managed::{Attempt, Resource, Selection, World};
+use elevon_model::{ObjectKey, Redactor};
+use elevon_plugins::StoredInstance;
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::Value;
 
@@ -20,16 +22,26 @@ const LARGEST_FILE: u64 = 1 << 20;
 pub struct Seen<'a> {
     cx: &'a Context,
     pub redactor: Mutex<Redactor>,
-    read_a_file: AtomicBool,
+    /// It has handed out something whose change wakes nobody: a file, or the time.
+    unwatched: AtomicBool,
+    /// An object whose resource is shown as if it had been replaced.
+    disturbed: Mutex<Option<ObjectKey>>,
 }
 
 impl<'a> Seen<'a> {
     pub fn new(cx: &'a Context) -> Self {
-        Self { cx, redactor: Mutex::default(), read_a_file: AtomicBool::default() }
+        Self { cx, redactor: Mutex::default(), unwatched: AtomicBool::default(), disturbed: Mutex::default() }
     }
 
-    pub fn has_read_a_file(&self) -> bool {
-        self.read_a_file.load(Relaxed)
+    pub fn is_unwatched(&self) -> bool {
+        self.unwatched.load(Relaxed)
+    }
+
+    pub fn with_disturbed<T>(&self, target: &ObjectKey, look: impl FnOnce() -> T) -> T {
+        *self.disturbed.lock() = Some(target.clone());
+        let seen = look();
+        *self.disturbed.lock() = None;
+        seen
     }
 
     pub fn hide(&self, secrets: impl IntoIterator<Item = impl AsRef<str>>) {
@@ -64,7 +76,7 @@ impl World for Seen<'_> {
     }
 
     fn host_file(&self, path: &str) -> Result<String, String> {
-        self.read_a_file.store(true, Relaxed);
+        self.unwatched.store(true, Relaxed);
         let mut text = String::new();
         let read = std::fs::File::open(path).and_then(|file| file.take(LARGEST_FILE).read_to_string(&mut text));
         self.hide([&text]);
@@ -73,5 +85,27 @@ impl World for Seen<'_> {
 
     fn host_variable(&self, name: &str) -> Option<String> {
         std::env::var(name).ok().inspect(|value| self.hide([value]))
+    }
+
+    fn resource(&self, key: &ObjectKey) -> Option<Resource> {
+        let (object, record) = (self.cx.get(key)?, self.cx.records.get(key).ok()??);
+        let instance = record.instance.filter(|_| *record.uid == *object.uid)?;
+        let StoredInstance { mut state, .. } = serde_json::from_str(instance.get()).ok()?;
+        let mut name = record.name?;
+        if self.disturbed.lock().as_ref() == Some(key) {
+            // One more digit leaves a name, an id and a URL well-formed.
+            name.push('0');
+            for value in state.as_object_mut()?.values_mut() {
+                if let Value::String(text) = value {
+                    text.push('0');
+                }
+            }
+        }
+        Some(Resource { name, state, created: matches!(record.attempt, Some(Attempt::Succeeded(_))) })
+    }
+
+    fn now(&self) -> Timestamp {
+        self.unwatched.store(true, Relaxed);
+        Timestamp::now()
     }
 }

@@ -7,7 +7,8 @@ use std::time::Duration;
 use elevon_compose::{Xrd, api::XRD, nop};
 use elevon_managed::activation::{Patterns, policy_for};
 use elevon_managed::api::{CRD, DEFINITION, FixedKind, POLICY, PROVIDER};
-use elevon_managed::upbound::{self, Package, Scope};
+use elevon_managed::connector::{self, CONNECTOR};
+use elevon_managed::upbound::{Package, Scope};
 use elevon_model::{GroupKind, closest};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
 use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind};
@@ -125,7 +126,7 @@ impl Kinds {
         }
         let (api_version, version) = (&target.api_version, target.api_version.rsplit('/').next());
         let is_tabled =
-            || upbound::Kind::find(wanted).is_some_and(|it| it.version_names().any(|it| Some(it) == version));
+            || elevon_managed::Kind::find(wanted).zip(version).is_some_and(|(it, version)| it.has_version(version));
         Ok(Some(if offered.contains(api_version) || is_tabled() {
             Outlook::Coming(format!("waiting for {api_version} to be served"))
         } else {
@@ -139,9 +140,12 @@ impl Kinds {
             return Ok(Outlook::Coming("waiting for its definition".into()));
         }
 
-        let known = upbound::Kind::find(wanted);
+        if let Some(problem) = connector::elsewhere(wanted, &[]) {
+            return Ok(Outlook::Never(problem.message()));
+        }
+        let known = elevon_managed::Kind::find(wanted);
         let guessed = || format!("{}.{}", resource(&wanted.group, "v1", &wanted.kind).plural, wanted.group);
-        let name = known.as_ref().map_or_else(guessed, upbound::Kind::definition_name);
+        let name = known.as_ref().map_or_else(guessed, elevon_managed::Kind::definition_name);
         if let Some(definition) = if_visible(self.api(DEFINITION).get(&name).await)? {
             let is_active = definition.data["spec"]["state"] == "Active";
             return Ok(if is_active || Patterns::of(&self.list(POLICY).await?).activates(&name) {
@@ -155,6 +159,14 @@ impl Kinds {
         }
         if let Some(outlook) = self.list(PROVIDER).await?.iter().find_map(|provider| brought_by(provider, wanted)) {
             return Ok(outlook);
+        }
+        if let Some(elevon_managed::Kind::Connector(_)) = known {
+            let connector = self.list(CONNECTOR).await?.pop();
+            return Ok(match connector.as_ref().map(|it| it["status"]["errors"][0].as_str()) {
+                None => Outlook::Never("its kind is served once there is a ConfigConnector. Create one".into()),
+                Some(None) => Outlook::Coming("waiting for the ConfigConnector".into()),
+                Some(Some(error)) => Outlook::Coming(format!("waiting for the ConfigConnector: {error}")),
+            });
         }
 
         let groups = self.client.list_api_groups().await?.groups;

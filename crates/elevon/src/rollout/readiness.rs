@@ -6,6 +6,7 @@ use elevon_compose::{
     usage::is_usage,
 };
 use elevon_managed::api::{CRD, POLICY, PROVIDER};
+use elevon_managed::connector::{CONNECTOR, CONTEXT};
 use elevon_model::{Condition, Conditions, GroupKind, Truth};
 use serde_json::Value;
 
@@ -18,7 +19,7 @@ pub fn expected(kind: &GroupKind, categories: &[String]) -> &'static [&'static s
             &["Synced", "Ready"]
         }
         _ if COMPOSITION.is(kind) => &["ValidPipeline"],
-        _ if is_usage(kind) => &["Ready"],
+        _ if is_usage(kind) || categories.iter().any(|it| it == "gcp") => &["Ready"],
         _ if PROVIDER.is(kind) || FUNCTION.is(kind) => &["Installed", "Healthy"],
         _ if POLICY.is(kind) => &["Healthy"],
         _ if CRD.is(kind) || XRD.is(kind) => &["Established"],
@@ -39,10 +40,17 @@ pub fn toward_ready(object: &Value, expected: &[&str]) -> State {
         // Only a person can supply a missing plugin.
         return State::Refused(unhealthy.message.clone());
     }
+    if object["kind"] == CONNECTOR.kind || object["kind"] == CONTEXT.kind {
+        return match (&object["status"], object["status"]["errors"][0].as_str()) {
+            (status, _) if status["observedGeneration"].as_i64() != generation => State::Working("applied".into()),
+            (_, Some(error)) => State::Troubled(error.into()),
+            (_, None) => State::Done("ready".into()),
+        };
+    }
     for name in expected {
         match current(name) {
             Some(condition) if condition.status == Truth::True => {}
-            Some(condition) if condition.reason == "ReconcilePaused" => return State::Done("paused".into()),
+            Some(condition) if condition.reason.ends_with("Paused") => return State::Done("paused".into()),
             Some(condition) => return describe(condition),
             None => return State::Working("applied".into()),
         }
@@ -74,6 +82,8 @@ fn describe(condition: &Condition) -> State {
     match message {
         "" => State::Working(condition.reason.to_lowercase()),
         _ if condition.reason == "UnpackingPackage" => State::Working(message.into()),
+        _ if matches!(&*condition.reason, "Updating" | "Deleting") => State::Working(condition.reason.to_lowercase()),
+        _ if after_field.ends_with(" is not ready") => State::Waiting(after_field.into()),
         _ if after_field.starts_with("waiting ") => State::Waiting(after_field.replace(" to exist in the cloud", "")),
         _ => State::Troubled(message.into()),
     }

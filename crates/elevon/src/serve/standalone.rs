@@ -73,7 +73,13 @@ impl Hooks for LateHooks {
                     let deletion = Deletion { object, propagation, dry_run: request.dry_run };
                     self.controllers()?.admit_deletion(deletion).await.map(|()| Vec::new())
                 }
-                (_, Some(object), old) => self.controllers()?.admit(object, old),
+                (_, Some(object), old) => {
+                    let warnings = self.controllers()?.admit(object, old)?;
+                    if request.user.is_master() && !request.dry_run {
+                        self.controllers()?.vouch_for(object, old).await?;
+                    }
+                    Ok(warnings)
+                }
                 _ => Ok(Vec::new()),
             }
         })

@@ -12,7 +12,7 @@ use elevon_compose::{
 };
 use elevon_controllers::Direct;
 use elevon_functions::{Request, Resource, Response, SecretData, State, TypeName};
-use elevon_managed::Redactor;
+use elevon_model::Redactor;
 use elevon_model::{FixedKind, Problem};
 use parking_lot::Mutex;
 use serde::Serialize;

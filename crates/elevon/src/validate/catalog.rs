@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
 use anyhow::Result;
-use elevon_controllers::load_schemas;
+use elevon_controllers::{load_schemas, plugin_types};
 use elevon_cty::Block;
 use elevon_managed::api::{self, CRD, PROVIDER};
-use elevon_managed::upbound::{Cloud, ConfigKind, Family, Kind, Managed, Package, PluginType, Scope};
+use elevon_managed::upbound::{Family, Package, Scope};
+use elevon_managed::{Catalog as Source, Dialect, Kind, connector};
 use elevon_model::{FieldPath, GroupKind, Problem};
-use elevon_plugins::Schemas;
+use elevon_plugins::{ResourceType, Schemas};
 use serde_json::Value;
 
 use super::definitions::Definition;
@@ -19,15 +20,15 @@ use crate::terminal::Spinner;
 
 pub struct Found {
     pub definition: Definition,
-    pub managed: Option<Managed>,
+    pub managed: Option<(Kind, Box<dyn Dialect>)>,
 }
 
 /// A plugin is looked for only once an object needs its schemas.
 pub struct Catalog<'a> {
     flags: &'a PluginFlags,
-    /// The three clouds, and the plugins that Providers among the inputs name.
-    families: Vec<Family>,
-    plugins: HashMap<Family, Plugin>,
+    /// The plugins without a table that Providers among the inputs name.
+    others: Vec<Family>,
+    plugins: HashMap<Source, Plugin>,
     found: HashMap<GroupKind, Found>,
 }
 
@@ -40,8 +41,7 @@ impl<'a> Catalog<'a> {
     pub fn new(inputs: &[&Value], flags: &'a PluginFlags) -> Self {
         let of_kind = |kind: api::FixedKind| inputs.iter().copied().filter(move |object| kind.is(&kind_of(object)));
         let packages = of_kind(PROVIDER).filter_map(|provider| Package::parse(text(&provider["spec"]["package"])).ok());
-        let clouds = Cloud::ALL.map(Family::Cloud);
-        let configs = clouds.iter().flat_map(ConfigKind::all).map(|config| config.crd(&Block::default()));
+        let configs = Source::tabled().flat_map(|it| it.configurations()).map(|config| config.crd(&Block::default()));
         let own = api::definitions().into_iter().chain(configs).map(|crd| Definition::of_crd(&crd));
         let given = of_kind(CRD)
             .map(Definition::of_crd)
@@ -50,7 +50,7 @@ impl<'a> Catalog<'a> {
         Self {
             flags,
             found: found.collect(),
-            families: clouds.into_iter().chain(packages.map(|package| package.family)).collect(),
+            others: packages.map(|package| package.family).filter(|it| matches!(it, Family::Tofu(_))).collect(),
             plugins: HashMap::new(),
         }
     }
@@ -65,45 +65,38 @@ impl<'a> Catalog<'a> {
     }
 
     async fn derive(&mut self, wanted: &GroupKind) -> Result<Option<Found>> {
-        let family = self.families.iter().find(|family| match family {
-            Family::Cloud(cloud) => Cloud::of_group(&wanted.group) == Some(*cloud),
-            Family::Tofu(_) => family.group(Scope::Namespaced) == *wanted.group,
-        });
-        let Some(family) = family else { return Ok(None) };
-        let Plugin { schemas, kinds } = match self.plugins.entry(family.clone()) {
+        let other = self.others.iter().find(|family| family.group(Scope::Namespaced) == *wanted.group);
+        let (other, tabled) = (other.cloned().map(Source::Upbound), Source::of_group(&wanted.group));
+        let Some(source) = tabled.clone().or(other) else { return Ok(None) };
+        let Plugin { schemas, kinds } = match self.plugins.entry(source.clone()) {
             Entry::Occupied(known) => known.into_mut(),
             // A misspelt kind is no reason to fetch a plugin.
-            Entry::Vacant(_) if matches!(family, Family::Cloud(_)) && Kind::find(wanted).is_none() => return Ok(None),
+            Entry::Vacant(_) if tabled.is_some() && Kind::find(wanted).is_none() => return Ok(None),
             Entry::Vacant(new) => {
-                let (pin, finder, env) = (family.plugin(), self.flags.finder()?, self.flags.env());
+                let (pin, finder, env) = (source.plugin(), self.flags.finder()?, self.flags.env());
                 let progress = Spinner::new(&pin);
                 let schemas = load_schemas(&pin, &finder, &env, |step| progress.report(&step)).await?;
-                let kinds = family
+                let kinds = source
                     .kinds(&Vec::from_iter(schemas.resource_types()), &Vec::from_iter(schemas.data_source_types()));
                 new.insert(Plugin { kinds: kinds.into_iter().map(|kind| (kind.group_kind(), kind)).collect(), schemas })
             }
         };
-        let settings = if matches!(family, Family::Tofu(_)) { schemas.provider()?.block } else { Block::default() };
-        if let Some(config) = ConfigKind::all(family).iter().find(|config| config.group_kind() == *wanted) {
+        let settings = if tabled.is_none() { schemas.provider()?.block } else { Block::default() };
+        if let Some(config) = source.configurations().iter().find(|config| config.group_kind() == *wanted) {
             return Ok(Some(Found { definition: Definition::of_crd(&config.crd(&settings)), managed: None }));
         }
         let Some(kind) = kinds.get(wanted) else { return Ok(None) };
-        let plugin_type = match kind.plugin_type() {
-            PluginType::Resource(name) => Some(schemas.resource(name)?),
-            PluginType::DataSource(name) => Some(schemas.data_source(name)?),
-            PluginType::None => None,
-        };
-        let block = plugin_type.as_ref().map_or(&settings, |it| it.block());
-        let managed = Some(Managed::new(kind.clone(), block, &settings));
-        Ok(Some(Found { definition: Definition::of_crd(&kind.crd(block)), managed }))
+        let types = plugin_types(kind, schemas)?;
+        let blocks: Vec<_> = types.iter().map(ResourceType::block).collect();
+        let managed = Some((kind.clone(), kind.dialect(&blocks, &settings)));
+        Ok(Some(Found { definition: Definition::of_crd(&kind.crd(&blocks)), managed }))
     }
 
     fn managed_kinds(&self) -> impl Iterator<Item = Kind> {
-        let others = self.plugins.iter().filter(|(family, _)| matches!(family, Family::Tofu(_)));
-        Cloud::ALL
-            .into_iter()
-            .flat_map(Cloud::kinds)
-            .chain(others.flat_map(|(_, plugin)| plugin.kinds.values().cloned()))
+        let others = self.others.iter().filter_map(|family| self.plugins.get(&Source::Upbound(family.clone())));
+        Source::tabled()
+            .flat_map(|it| it.tabled_kinds())
+            .chain(others.flat_map(|plugin| plugin.kinds.values().cloned()))
     }
 
     pub fn definition_names(&self) -> Vec<String> {
@@ -113,7 +106,11 @@ impl<'a> Catalog<'a> {
     /// Why an object's kind was not found, if it is or resembles one that Elevon knows.
     pub fn misspelling(&self, object: &Value) -> Option<Problem> {
         let wanted = kind_of(object);
-        if let Some(kind) = Kind::find(&wanted) {
+        let google = self.plugins.get(&Source::Connector).into_iter().flat_map(|it| it.schemas.resource_types());
+        if let Some(problem) = connector::elsewhere(&wanted, &Vec::from_iter(google)) {
+            return Some(problem);
+        }
+        if let Some(Kind::Upbound(kind)) = Kind::find(&wanted) {
             let what = format!("{} is newer than the plugin that Elevon runs, {}", kind.name(), kind.family.plugin());
             return Some(Problem::new(what).at(FieldPath::dotted("kind")));
         }

@@ -135,10 +135,10 @@ impl Checker<'_> {
         };
         let mut object = object.clone();
         let mut problems = definition.review(&mut object);
-        if let Some(managed) = managed {
-            problems
-                .extend(managed.refusals(&object).into_iter().filter(|it| !problems.contains(it)).collect::<Vec<_>>());
-            let name = managed.kind().definition_name();
+        if let Some((kind, dialect)) = managed {
+            let is_new = |refusal: &Problem| problems.iter().all(|known| known.field != refusal.field);
+            problems.extend(dialect.refusals(&object).into_iter().filter(is_new).collect::<Vec<_>>());
+            let name = kind.definition_name();
             if self.active.as_ref().is_some_and(|active| !active.activates(&name)) {
                 let fix = format!("Add this policy:\n{}", policy_for(&name).trim_end());
                 problems

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::Path};
 use elevon_cty::Block;
 use elevon_managed::{
     Access, Dialect, Recovery, Selection, World,
-    upbound::{Cloud, Kind, Managed, PluginType, Scope},
+    upbound::{Cloud, Kind, Managed, Scope},
 };
 use elevon_model::{GroupKind, ObjectKey};
 use elevon_plugins::Schemas;
@@ -20,7 +20,7 @@ fn schemas(cloud: Cloud) -> Schemas {
 }
 
 fn load(schemas: &Schemas, kind: Kind) -> Option<(Managed, Block)> {
-    let PluginType::Resource(name) = kind.plugin_type() else { return None };
+    let Some(elevon_managed::PluginType::Resource(name)) = kind.plugin_type() else { return None };
     let block = schemas.resource(name).ok()?.block().clone();
     Some((Managed::new(kind, &block, &Block::default()), block))
 }

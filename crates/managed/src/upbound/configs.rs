@@ -8,14 +8,16 @@ use super::{
     Cloud, Family, Kind, Scope,
     crd::{self, Side},
     shape,
-    values::{secret_named, secrets_named},
+    values::secrets_named,
 };
 use crate::{
+    Configuration, Link,
     json::text,
     openapi::{
         Keywords, age_column, boolean, column, conditions, definition, integer, list, names, object, one_of, plural,
         string, strings, version,
     },
+    secrets::secret_named,
 };
 
 /// Keeps a configuration until nothing uses it.
@@ -38,22 +40,6 @@ impl ConfigKind {
         let legacy = legacy.into_iter().filter(|_| matches!(family, Family::Cloud(_)));
         let kinds = legacy.chain([CONFIG, CLUSTER_CONFIG, USAGE].map(|name| (Scope::Namespaced, name)));
         kinds.map(|(scope, name)| Self { family: family.clone(), scope, name }).collect()
-    }
-
-    pub fn group_kind(&self) -> GroupKind {
-        GroupKind::new(&self.family.group(self.scope), self.name)
-    }
-
-    pub fn version(&self) -> &'static str {
-        if matches!(self.family, Family::Cloud(_)) { "v1beta1" } else { "v1alpha1" }
-    }
-
-    pub fn plural(&self) -> String {
-        plural(self.name)
-    }
-
-    pub fn is_usage(&self) -> bool {
-        self.name == USAGE
     }
 
     fn is_namespaced(&self) -> bool {
@@ -96,22 +82,36 @@ impl ConfigKind {
         }
         Some(usage)
     }
+}
 
-    /// The Secrets that a configuration of this kind takes its credentials from.
-    pub fn secrets(&self, config: &Value, provider: &Block) -> Vec<ObjectKey> {
+impl Configuration for ConfigKind {
+    fn group_kind(&self) -> GroupKind {
+        GroupKind::new(&self.family.group(self.scope), self.name)
+    }
+
+    fn version(&self) -> &'static str {
+        if matches!(self.family, Family::Cloud(_)) { "v1beta1" } else { "v1alpha1" }
+    }
+
+    fn is_usage(&self) -> bool {
+        self.name == USAGE
+    }
+
+    fn links(&self, config: &Value, provider: &Block) -> Vec<Link> {
         let (spec, namespace) = (&config["spec"], config["metadata"]["namespace"].as_str());
         let credentials = &spec["credentials"];
-        match self.family {
+        let secrets = match self.family {
             Family::Tofu(_) => secrets_named(&shape::of_block(provider), spec, namespace),
             Family::Cloud(_) => [&credentials["secretRef"], &credentials["webIdentity"]["tokenConfig"]["secretRef"]]
                 .into_iter()
                 .filter_map(|reference| secret_named(reference, namespace))
                 .collect(),
-        }
+        };
+        secrets.into_iter().map(Link::Needs).collect()
     }
 
-    /// `provider` is the schema of the plugin's configuration. Only a family without a table needs it.
-    pub fn crd(&self, provider: &Block) -> Value {
+    /// Only a family without a table needs `provider`.
+    fn crd(&self, provider: &Block) -> Value {
         let (about, fields, columns) = if self.is_usage() {
             let config = match self.scope {
                 Scope::Legacy => super::crd::reference(Scope::Legacy),
@@ -144,7 +144,7 @@ impl ConfigKind {
             let status = ("status", object([conditions(), ("users", integer())]));
             ("Says how to reach one account.", vec![spec, status], vec![age_column(), extra.with("priority", 1)])
         };
-        let names = names(self.name, &self.plural(), &["crossplane", "providerconfig", self.family.name()]);
+        let names = names(self.name, &plural(self.name), &["crossplane", "providerconfig", self.family.name()]);
         let version = version(self.version(), about, fields, columns);
         definition(&self.family.group(self.scope), names, self.is_namespaced(), vec![version])
     }

@@ -6,19 +6,14 @@ use elevon_model::{FieldPath, Problem};
 use jiff::SignedDuration;
 use serde_json::Value;
 
-use crate::{Cause, Controls, Permits, Trouble, json::items};
+use crate::{
+    Cause, Controls, Permits, Trouble,
+    json::{annotation, annotation_path, items},
+};
 
 pub const EXTERNAL_NAME: &str = "crossplane.io/external-name";
 const PAUSED: &str = "crossplane.io/paused";
 const POLL_INTERVAL: &str = "crossplane.io/poll-interval";
-
-pub fn annotation<'a>(object: &'a Value, name: &str) -> Option<&'a str> {
-    object["metadata"]["annotations"][name].as_str().filter(|value| !value.is_empty())
-}
-
-pub fn annotation_path(name: &str) -> FieldPath {
-    FieldPath::dotted("metadata.annotations").field(name)
-}
 
 pub fn allows(object: &Value, policy: &str) -> bool {
     let policies = &object["spec"]["managementPolicies"];
@@ -66,6 +61,7 @@ pub fn controls(object: &Value) -> Result<Controls, Trouble> {
         permits: Permits { create: allows(object, "Create"), update: allows(object, "Update"), delete },
         // A mistyped interval must not make an object impossible to delete.
         poll_interval: if object["metadata"]["deletionTimestamp"].is_null() { interval? } else { None },
+        outlives_kind: false,
     })
 }
 

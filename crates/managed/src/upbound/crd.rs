@@ -8,12 +8,9 @@ use super::{
     facts::Version,
     shape::{self, Field, Form, Role},
 };
-use crate::{
-    api::DEFINITION,
-    openapi::{
-        Keywords, age_column, boolean, column, condition_column, conditions, definition, integer, list, map, names,
-        object, one_of, string, strings, version,
-    },
+use crate::openapi::{
+    Keywords, age_column, boolean, column, condition_column, conditions, definition, integer, list, map, names, object,
+    one_of, string, strings, version,
 };
 
 /// Asks the embedded server to accept an object for a list of one, and the reverse.
@@ -58,19 +55,15 @@ impl Kind {
         crd
     }
 
-    /// It carries no schema, so that a kind that is never activated is never derived.
-    pub fn definition(&self, active: bool) -> Value {
+    /// The spec of its definition, without schemas.
+    pub(crate) fn outline(&self) -> Value {
         let served = |it: &Version| self.mark(it, json!({"name": it.name, "served": true}));
-        DEFINITION.named(None, &self.definition_name()).with(
-            "spec",
-            json!({
-                "group": self.group(),
-                "names": self.names(),
-                "scope": if self.scope == Scope::Namespaced { "Namespaced" } else { "Cluster" },
-                "state": if active { "Active" } else { "Inactive" },
-                "versions": self.versions().iter().map(served).collect::<Value>(),
-            }),
-        )
+        json!({
+            "group": self.group(),
+            "names": self.names(),
+            "scope": if self.scope == Scope::Namespaced { "Namespaced" } else { "Cluster" },
+            "versions": self.versions().iter().map(served).collect::<Value>(),
+        })
     }
 
     pub(super) fn shape(&self, version: &Version, block: &Block) -> Vec<Field> {

@@ -5,10 +5,11 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Cloud, cluster_auth, template::Template};
+use crate::table::{packed, unpack};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -178,11 +179,11 @@ pub fn rows(cloud: Cloud) -> &'static [Arc<Row>] {
     static TABLES: [OnceLock<Vec<Arc<Row>>>; 3] = [const { OnceLock::new() }; 3];
     TABLES[cloud as usize].get_or_init(|| {
         let packed: &[u8] = match cloud {
-            Cloud::Aws => include_bytes!(concat!(env!("OUT_DIR"), "/aws.zst")),
-            Cloud::Azure => include_bytes!(concat!(env!("OUT_DIR"), "/azure.zst")),
-            Cloud::Gcp => include_bytes!(concat!(env!("OUT_DIR"), "/gcp.zst")),
+            Cloud::Aws => packed!("aws"),
+            Cloud::Azure => packed!("azure"),
+            Cloud::Gcp => packed!("gcp"),
         };
-        let recipes: Vec<Recipe> = lines(include_bytes!("../../data/recipes.jsonl")).collect();
+        let recipes: Vec<Recipe> = unpack(packed!("recipes"));
         let complete = |mut row: Row| {
             match &row.plugin_type {
                 Some(name) => row.recipe = recipes.iter().find(|it| it.plugin_type == *name).cloned().map(Box::new),
@@ -190,10 +191,6 @@ pub fn rows(cloud: Cloud) -> &'static [Arc<Row>] {
             }
             Arc::new(row)
         };
-        lines(&zstd::decode_all(packed).expect("the build packed this table")).map(complete).collect()
+        unpack(packed).into_iter().map(complete).collect()
     })
-}
-
-fn lines<T: DeserializeOwned>(table: &[u8]) -> impl Iterator<Item = T> {
-    serde_json::Deserializer::from_slice(table).into_iter().map(|row| row.expect("a test reads every row"))
 }

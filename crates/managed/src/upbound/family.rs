@@ -1,6 +1,6 @@
 //! From a Provider's `spec.package` to a plugin and a set of kinds.
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
 use elevon_model::{FieldPath, Problem, closest};
 
@@ -9,6 +9,7 @@ use super::{
     facts::{Row, Version, rows},
     shape::camel,
 };
+use crate::{Catalog, PluginPin};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Cloud {
@@ -23,13 +24,6 @@ pub enum Family {
     Cloud(Cloud),
     /// Any other Terraform provider. It has no table.
     Tofu(Arc<PluginPin>),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct PluginPin {
-    /// `[HOST/]NAMESPACE/TYPE`.
-    pub address: String,
-    pub version: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -71,12 +65,6 @@ impl Cloud {
 impl PluginPin {
     fn name(&self) -> &str {
         self.address.rsplit('/').next().unwrap_or_default()
-    }
-}
-
-impl fmt::Display for PluginPin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.address, self.version)
     }
 }
 
@@ -191,8 +179,13 @@ impl Package {
         valid.then(|| Self { family: Family::Tofu(pin.into()), name, source: Default::default() })
     }
 
-    pub fn has(&self, kind: &Kind) -> bool {
-        kind.package() == self.name || (self.name.starts_with("provider-upjet-") && kind.family == self.family)
+    pub fn catalog(&self) -> Catalog {
+        Catalog::Upbound(self.family.clone())
+    }
+
+    /// Whether it has the kinds of that package of its family.
+    pub fn includes(&self, package: &str) -> bool {
+        package == self.name || self.name.starts_with("provider-upjet-")
     }
 
     /// It brings the family's ProviderConfig kinds, so it needs no other package.
@@ -224,7 +217,7 @@ mod tests {
             "provider-aws-ec2",
         ] {
             let package = Package::parse(image).unwrap();
-            assert_eq!(Cloud::Aws.kinds().filter(|kind| package.has(kind)).count(), 208, "{image}");
+            assert_eq!(Cloud::Aws.kinds().filter(|kind| package.includes(&kind.package())).count(), 208, "{image}");
         }
     }
 

@@ -6,7 +6,7 @@ use super::{
     Cloud, Family,
     facts::{Row, Version, rows},
 };
-use crate::openapi::plural;
+use crate::{PluginType, openapi::plural};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scope {
@@ -22,15 +22,6 @@ pub struct Kind {
     pub scope: Scope,
     pub(super) row: Arc<Row>,
     aliased: bool,
-}
-
-/// Where a kind's schema comes from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum PluginType<'a> {
-    Resource(&'a str),
-    DataSource(&'a str),
-    /// The kind brings its own.
-    None,
 }
 
 impl Kind {
@@ -91,12 +82,10 @@ impl Kind {
         }
     }
 
-    pub fn plugin_type(&self) -> PluginType<'_> {
-        match &self.row.plugin_type {
-            Some(name) if self.row.data_source => PluginType::DataSource(name),
-            Some(name) => PluginType::Resource(name),
-            None => PluginType::None,
-        }
+    /// `None` if the kind brings its own schema.
+    pub fn plugin_type(&self) -> Option<PluginType<'_>> {
+        let name = self.row.plugin_type.as_deref()?;
+        Some(if self.row.data_source { PluginType::DataSource(name) } else { PluginType::Resource(name) })
     }
 
     pub fn version_names(&self) -> impl Iterator<Item = &str> {

@@ -8,20 +8,21 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
-    Cloud, ConfigKind, Kind, PluginType, Scope, cluster_auth, connection,
-    controls::{self, EXTERNAL_NAME, allows, annotation, annotation_path},
+    Cloud, ConfigKind, Kind, Scope, cluster_auth, connection,
+    controls::{self, EXTERNAL_NAME, allows},
     convert,
     naming::{self, Derived, OWNER_TAG},
     references,
     shape::{self, Field, Form, Role, by_attribute, locate},
     status::{self, CREATE_PENDING},
     tolerance,
-    values::{self, Secrets, secret_named, secrets_named},
+    values::{self, secrets_named},
 };
 use crate::{
-    Access, Action, Advice, Cause, Connection, Controls, CreateMark, Desired, Dialect, Link, Prepared, Prior, Query,
-    Report, Trouble, World,
-    json::{indexed_path, is_zero, members, overlay, put, take, text},
+    Access, Action, Advice, Cause, Connection, Controls, CreateMark, Desired, Dialect, Link, Notice, PluginType,
+    Prepared, Prior, Query, Report, Trouble, World,
+    json::{annotation, annotation_path, indexed_path, is_zero, members, overlay, put, take, text},
+    secrets::{Secrets, secret_named},
 };
 
 pub struct Managed {
@@ -49,32 +50,6 @@ impl Managed {
         &self.kind
     }
 
-    /// Respells `object` in the version that `api_version` names.
-    pub fn convert(&self, object: &mut Value, api_version: &str) -> Result<(), Problem> {
-        let (from, to) = (self.spelling(&text(&object["apiVersion"]))?, self.spelling(api_version)?);
-        if from.0 != to.0 {
-            convert::convert(object, from, to);
-        }
-        object["apiVersion"] = api_version.into();
-        Ok(())
-    }
-
-    /// What `object`, in any version, asks for that its schema allows and the plugin cannot do.
-    pub fn refusals(&self, object: &Value) -> Vec<Problem> {
-        let mut problems = Vec::from_iter(convert::lost(object));
-        let Ok((_, fields)) = self.spelling(&text(&object["apiVersion"])) else { return problems };
-        for side in ["spec.forProvider", "spec.initProvider"].map(FieldPath::dotted) {
-            values::visit(fields, side.get(object).unwrap_or(&Value::Null), &side, &mut |field, holder, path| {
-                let set = field.keys().filter(|key| field.role == Role::Unsupported && holder.get(key).is_some());
-                problems.extend(set.map(|key| {
-                    let what = format!("is newer than the plugin that Elevon runs, {}", self.kind.family.plugin());
-                    Problem::new(what).at(path.field(key)).fix("Remove the field")
-                }));
-            });
-        }
-        problems
-    }
-
     fn spelling(&self, api_version: &str) -> Result<convert::Spelling<'_>, Problem> {
         let wanted = api_version.rsplit('/').next();
         let mut spellings = self.kind.version_names().zip(self.shapes.iter().map(Vec::as_slice));
@@ -88,7 +63,7 @@ impl Managed {
     }
 
     fn is_cluster_auth(&self) -> bool {
-        self.kind.plugin_type() == PluginType::None
+        self.kind.plugin_type().is_none()
     }
 
     fn late_initialises(&self, object: &Value) -> bool {
@@ -110,7 +85,7 @@ impl Managed {
         let hosts = self.kind.family.is_tls().then_some("url");
         match files.chain(hosts).find(|attribute| !is_zero(&config[attribute])) {
             Some(attribute) => {
-                let field = self.field(&shape::steps(attribute));
+                let field = self.field(object, &shape::steps(attribute));
                 Err(Cause::Invalid.because(
                     super::access::untrusted(namespace, "reaches into the host that Elevon runs on").at(field),
                 ))
@@ -149,6 +124,30 @@ impl Dialect for Managed {
         &["finalizer.managedresource.crossplane.io"]
     }
 
+    fn convert(&self, object: &mut Value, api_version: &str) -> Result<(), Problem> {
+        let (from, to) = (self.spelling(&text(&object["apiVersion"]))?, self.spelling(api_version)?);
+        if from.0 != to.0 {
+            convert::convert(object, from, to);
+        }
+        object["apiVersion"] = api_version.into();
+        Ok(())
+    }
+
+    fn refusals(&self, object: &Value) -> Vec<Problem> {
+        let mut problems = Vec::from_iter(convert::lost(object));
+        let Ok((_, fields)) = self.spelling(&text(&object["apiVersion"])) else { return problems };
+        for side in ["spec.forProvider", "spec.initProvider"].map(FieldPath::dotted) {
+            values::visit(fields, side.get(object).unwrap_or(&Value::Null), &side, &mut |field, holder, path| {
+                let set = field.keys().filter(|key| field.role == Role::Unsupported && holder.get(key).is_some());
+                problems.extend(set.map(|key| {
+                    let what = format!("is newer than the plugin that Elevon runs, {}", self.kind.family.plugin());
+                    Problem::new(what).at(path.field(key)).fix("Remove the field")
+                }));
+            });
+        }
+        problems
+    }
+
     fn links(&self, object: &Value) -> Vec<Link> {
         let sides = ["forProvider", "initProvider"].into_iter();
         let secrets = sides.flat_map(|side| secrets_named(self.fields(), &object["spec"][side], namespace(object)));
@@ -159,7 +158,7 @@ impl Dialect for Managed {
         links
     }
 
-    fn controls(&self, object: &Value) -> Result<Controls, Trouble> {
+    fn controls(&self, object: &Value, _: &dyn World) -> Result<Controls, Trouble> {
         let mut controls = controls::controls(object)?;
         if self.is_cluster_auth() {
             controls.poll_interval = Some(cluster_auth::refresh_period(object)?);
@@ -233,14 +232,16 @@ impl Dialect for Managed {
     }
 
     fn is_read_only(&self) -> bool {
-        !matches!(self.kind.plugin_type(), PluginType::Resource(_))
+        !matches!(self.kind.plugin_type(), Some(PluginType::Resource(_)))
     }
 
     fn queries(&self, desired: &Desired) -> Vec<Query> {
         match self.kind.plugin_type() {
-            PluginType::Resource(_) => Vec::new(),
-            PluginType::DataSource(source) => vec![Query { source: source.into(), arguments: desired.config.clone() }],
-            PluginType::None => cluster_auth::queries(&desired.config),
+            Some(PluginType::Resource(_)) => Vec::new(),
+            Some(PluginType::DataSource(source)) => {
+                vec![Query { source: source.into(), arguments: desired.config.clone() }]
+            }
+            None => cluster_auth::queries(&desired.config),
         }
     }
 
@@ -259,11 +260,11 @@ impl Dialect for Managed {
         naming::name_of(&self.kind, desired, state).filter(|name| !(self.kind.is_tofu() && (hidden || name == "none")))
     }
 
-    fn identity(&self, name: &str, state: &Value) -> Option<String> {
+    fn identity(&self, _: &Desired, name: &str, state: &Value) -> Option<String> {
         naming::identity(&self.kind, self.fields(), &self.parents, name, state)
     }
 
-    fn bears_mark(&self, object: &Value, state: &Value) -> bool {
+    fn bears_mark(&self, object: &Value, _: &Desired, state: &Value) -> bool {
         let tags = &state["tags"];
         tags[OWNER_TAG] == text(&object["metadata"]["uid"])
             || self.upstream_tags(object).iter().all(|(name, value)| tags[name] == *value)
@@ -275,7 +276,7 @@ impl Dialect for Managed {
         parent.is_some_and(|parent| status::create_mark(&parent) == Some(CreateMark::Succeeded))
     }
 
-    fn learn(&self, object: &mut Value, agreed: &Value) -> bool {
+    fn learn(&self, object: &mut Value, agreed: &Value, _: &Value) -> bool {
         let is_open = |field: &&Field| {
             let set = |side: &str| field.keys().any(|key| object["spec"][side].get(key).is_some());
             // Google may answer with the project's number, which would look like another account.
@@ -321,7 +322,7 @@ impl Dialect for Managed {
         config
     }
 
-    fn significant(&self, changes: &[Change]) -> Vec<Change> {
+    fn significant(&self, _: &Desired, changes: &[Change]) -> Vec<Change> {
         let mut changes = tolerance::significant(&self.kind.row, changes);
         // The table knows secrets that the plugin's schema does not mark.
         for change in &mut changes {
@@ -330,7 +331,7 @@ impl Dialect for Managed {
         changes
     }
 
-    fn field(&self, path: &[Step]) -> FieldPath {
+    fn field(&self, _: &Value, path: &[Step]) -> FieldPath {
         let names =
             |step: &Step| matches!(step, Step::Attribute(it) if self.kind.row.external_name.set.contains_key(it));
         match locate(self.fields(), path) {
@@ -388,11 +389,11 @@ impl Dialect for Managed {
         status::announcement(action)
     }
 
-    fn event_reason(&self, cause: Cause) -> &'static str {
-        status::event_reason(cause)
+    fn notice(&self, _: &Value, cause: Cause) -> Notice {
+        status::notice(cause)
     }
 
-    fn advice(&self, object: &Value, topic: Advice) -> String {
+    fn advice(&self, object: &Value, topic: Advice<'_>) -> String {
         let object = ObjectKey::of(object).map(|key| key.kubectl_args()).unwrap_or_default();
         match (topic, self.kind.scope) {
             (Advice::NameIt, _) => format!("kubectl annotate --overwrite {object} {EXTERNAL_NAME}=NAME"),
@@ -403,7 +404,10 @@ impl Dialect for Managed {
                     "cannot determine creation result - remove the {CREATE_PENDING} annotation if it is safe to proceed"
                 )
             }
-            (Advice::NeedsReplacing, _) => {
+            (Advice::BreakCycle, _) => {
+                "Remove one of them until the rest exist, or give it policy.resolution: Optional".into()
+            }
+            (Advice::NeedsReplacing(_), _) => {
                 "refuse to update the external resource because the following update requires replacing it".into()
             }
         }

@@ -25,6 +25,6 @@ mod values;
 
 pub use configs::{CONFIG_FINALIZER, ConfigKind};
 pub use crd::LOOSE_SINGLETONS;
-pub use family::{Cloud, Family, Package, PluginPin};
-pub use kind::{Kind, PluginType, Scope};
+pub use family::{Cloud, Family, Package};
+pub use kind::{Kind, Scope};
 pub use managed::Managed;

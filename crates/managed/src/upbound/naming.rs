@@ -116,7 +116,17 @@ pub fn desired(
             Lookup::Seed(seed)
         }),
     };
-    Desired { config, enforced, name, assigned: !row.external_name.seed, lookup, recovery }
+    let plugin_type = row.plugin_type.clone().filter(|_| !row.data_source);
+    Desired {
+        plugin_type,
+        config,
+        enforced,
+        name,
+        assigned: !row.external_name.seed,
+        lookup,
+        recovery,
+        ..Desired::default()
+    }
 }
 
 fn is_repeatable(kind: &Kind, fields: &[Field]) -> bool {

@@ -6,13 +6,13 @@ use elevon_model::{Conditions, FieldPath, ObjectKey, Problem};
 use serde_json::{Value, json};
 
 use super::{
-    controls::{EXTERNAL_NAME, annotation, annotation_path},
+    controls::EXTERNAL_NAME,
     shape::{Field, Reference, Role, camel},
     values::{reshape, visit},
 };
 use crate::{
     Cause, Link, Selection, Trouble, World, digest,
-    json::{is_zero, items, members, put, take, text},
+    json::{annotation, annotation_path, is_zero, items, members, put, take, text},
 };
 
 /// Digests of the values that we wrote. Those follow their targets; a value that the user wrote is left alone.

@@ -4,8 +4,10 @@ use elevon_model::{Condition, Conditions};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::controls::{annotation, annotation_path};
-use crate::{Action, Cause, CreateMark, Presence, Report, json::take};
+use crate::{
+    Action, Cause, CreateMark, Notice, Presence, Report,
+    json::{annotation, annotation_path, take},
+};
 
 pub const CREATE_PENDING: &str = "crossplane.io/external-create-pending";
 /// Stands beside the pending mark, so that removing that on purpose differs from `kubectl replace` dropping them all.
@@ -93,12 +95,12 @@ pub fn announcement(action: Action) -> (&'static str, &'static str) {
     }
 }
 
-pub fn event_reason(cause: Cause) -> &'static str {
-    match cause {
+pub fn notice(cause: Cause) -> Notice {
+    let reason = match cause {
         Cause::Paused => "ReconciliationPaused",
-        Cause::Invalid => "CannotInitializeManagedResource",
-        Cause::Access => "CannotConnectToProvider",
-        Cause::Missing | Cause::NotReady => "CannotResolveResourceReferences",
+        Cause::Invalid | Cause::Cycle => "CannotInitializeManagedResource",
+        Cause::Access | Cause::Unconfigured => "CannotConnectToProvider",
+        Cause::Missing | Cause::Lacking | Cause::Absent | Cause::NotReady => "CannotResolveResourceReferences",
         Cause::InUse => "InUse",
         Cause::Conflict => "ManagementConflict",
         Cause::Held => "WaitingForApproval",
@@ -107,5 +109,6 @@ pub fn event_reason(cause: Cause) -> &'static str {
         Cause::Failed(Action::Create) => "CannotCreateExternalResource",
         Cause::Failed(Action::Update) => "CannotUpdateExternalResource",
         Cause::Failed(Action::Delete) => "CannotDeleteExternalResource",
-    }
+    };
+    Notice { reason, is_warning: !cause.is_waiting() }
 }

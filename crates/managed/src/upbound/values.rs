@@ -7,9 +7,9 @@ use serde_json::{Map, Number, Value};
 
 use super::shape::{Field, Form, Role};
 use crate::{
-    Cause, Trouble, World,
+    Cause, Trouble,
     json::{items, members, text},
-    secret_key,
+    secrets::{Secrets, secret_named},
 };
 
 /// Gives `value` the wanted form: one object for a list of one, a number for its digits, and so on. `on_object` does
@@ -113,18 +113,6 @@ pub fn visit<'a>(
     }
 }
 
-/// Reads the Secrets that a manifest names.
-#[derive(Clone, Copy)]
-pub struct Secrets<'a> {
-    pub world: &'a dyn World,
-    /// A namespaced object reads from its own namespace, whatever the reference says.
-    pub namespace: Option<&'a str>,
-}
-
-pub fn secret_named(reference: &Value, namespace: Option<&str>) -> Option<ObjectKey> {
-    Some(secret_key(namespace.or(reference["namespace"].as_str())?, reference["name"].as_str()?))
-}
-
 /// The Secrets that the sensitive fields of `manifest` name.
 pub fn secrets_named(fields: &[Field], manifest: &Value, namespace: Option<&str>) -> Vec<ObjectKey> {
     let mut named = Vec::new();
@@ -136,52 +124,18 @@ pub fn secrets_named(fields: &[Field], manifest: &Value, namespace: Option<&str>
     named
 }
 
-impl Secrets<'_> {
-    /// One key as text, or without a `key` the whole Secret as a map.
-    pub fn read(&self, reference: &Value, path: &FieldPath) -> Result<Value, Trouble> {
-        let refuse =
-            |cause: Cause, what: String, fix: String| cause.because(Problem::new(what).at(path.clone()).fix(fix));
-        let Some(secret) = secret_named(reference, self.namespace) else {
-            return Err(refuse(Cause::Invalid, "names no Secret".into(), "Give its name, namespace and key".into()));
-        };
-        let key = reference["key"].as_str();
-        let Some(data) = self.world.secret(&secret, key) else {
-            let (name, namespace) = (&secret.name, secret.namespace.as_deref().unwrap_or_default());
-            let fix = format!(
-                "Create it: kubectl create secret generic {name} -n {namespace} --from-file={}=FILE",
-                key.unwrap_or("KEY")
-            );
-            return Err(refuse(Cause::Missing, format!("{secret} does not exist"), fix));
-        };
-        let as_text = |key: &str, bytes: &[u8]| {
-            let fix = "Save it as UTF-8 and store it again".into();
-            str::from_utf8(bytes)
-                .map(Value::from)
-                .map_err(|_| refuse(Cause::Invalid, format!("key {key:?} of {secret} is not UTF-8 text"), fix))
-        };
-        match key.map(|key| (key, data.get(key))) {
-            None => data.iter().map(|(key, bytes)| Ok((key, as_text(key, bytes)?))).collect(),
-            Some((key, Some(bytes))) => as_text(key, bytes),
-            Some((key, None)) => {
-                let fix = format!("Add it, or name one of its keys: {:?}", data.keys().collect::<Vec<_>>());
-                Err(refuse(Cause::Missing, format!("{secret} has no key {key:?}"), fix))
-            }
-        }
-    }
-
-    fn fill(&self, field: &Field, references: &Value, path: &FieldPath) -> Result<Value, Trouble> {
-        let read = |reference: &Value| {
-            let secret = self.read(reference, path)?;
-            // A whole block that is sensitive is kept as JSON, in the plugin's spelling.
-            Ok(match secret.as_str().filter(|_| !field.children.is_empty()) {
-                Some(json) => json.parse().unwrap_or(secret),
-                None => secret,
-            })
-        };
-        match references {
-            Value::Array(references) => references.iter().map(read).collect(),
-            _ => read(references),
-        }
+fn fill(secrets: Secrets<'_>, field: &Field, references: &Value, path: &FieldPath) -> Result<Value, Trouble> {
+    let read = |reference: &Value| {
+        let secret = secrets.read(reference, path)?;
+        // A whole block that is sensitive is kept as JSON, in the plugin's spelling.
+        Ok(match secret.as_str().filter(|_| !field.children.is_empty()) {
+            Some(json) => json.parse().unwrap_or(secret),
+            None => secret,
+        })
+    };
+    match references {
+        Value::Array(references) => references.iter().map(read).collect(),
+        _ => read(references),
     }
 }
 
@@ -197,7 +151,7 @@ pub fn for_plugin(
         let Some(value) = manifest.get(&field.key) else { continue };
         let path = path.field(&field.key);
         let value = match (field.sensitive, secrets) {
-            (true, Some(secrets)) => secrets.fill(field, value, &path)?,
+            (true, Some(secrets)) => fill(secrets, field, value, &path)?,
             (true, None) => continue,
             (false, _) => {
                 if field.form == Form::Object || field.plugin_form == Form::Object {

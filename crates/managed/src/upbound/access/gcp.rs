@@ -4,10 +4,8 @@ use super::{Source, invalid, set};
 use crate::{
     Access, Trouble,
     json::{members, text},
+    secrets::{GOOGLE_HOST_VARIABLE, GOOGLE_KEY, secrets_of_google_key},
 };
-
-const KEY_FILE: &str = "a service account's JSON key";
-const HOST_VARIABLES: [&str; 1] = ["GOOGLE_APPLICATION_CREDENTIALS"];
 
 pub fn access(source: &Source<'_>, object: &Value) -> Result<Access, Trouble> {
     let spec = source.spec;
@@ -24,11 +22,9 @@ pub fn access(source: &Source<'_>, object: &Value) -> Result<Access, Trouble> {
 
     match source.kind() {
         "Secret" | "Environment" | "Filesystem" => {
-            let key = source.json_credentials(KEY_FILE)?;
+            let key = source.json_credentials(GOOGLE_KEY)?;
             check_key(source, &key)?;
-            let secrets = members(&key)
-                .filter(|(name, _)| ["private_key", "client_secret", "refresh_token"].contains(&name.as_str()));
-            access.secrets.extend(secrets.map(|(_, value)| text(value)));
+            access.secrets.extend(secrets_of_google_key(&key));
             access.config["credentials"] = key.to_string().into();
         }
         "AccessToken" => {
@@ -44,9 +40,9 @@ pub fn access(source: &Source<'_>, object: &Value) -> Result<Access, Trouble> {
             access.config["access_token"] = token.as_str().into();
             access.secrets.push(token);
         }
-        "InjectedIdentity" => source.host_identity(&mut access, &HOST_VARIABLES)?,
+        "InjectedIdentity" => source.host_identity(&mut access, &[GOOGLE_HOST_VARIABLE])?,
         "ImpersonateServiceAccount" => {
-            source.host_identity(&mut access, &HOST_VARIABLES)?;
+            source.host_identity(&mut access, &[GOOGLE_HOST_VARIABLE])?;
             let field = "spec.credentials.impersonateServiceAccount.name";
             let name =
                 source.at(field).as_str().ok_or_else(|| invalid(field, "is missing", "Give the account's email"))?;
@@ -60,7 +56,7 @@ pub fn access(source: &Source<'_>, object: &Value) -> Result<Access, Trouble> {
 /// Other types of key name a file, a program or a URL to take a token from.
 fn check_key(source: &Source<'_>, key: &Value) -> Result<(), Trouble> {
     let Some(key_type) = key["type"].as_str() else {
-        return Err(invalid("spec.credentials", "the credentials have no type", format!("Store {KEY_FILE}")));
+        return Err(invalid("spec.credentials", "the credentials have no type", format!("Store {GOOGLE_KEY}")));
     };
     // Go reads JSON keys in any case, so a second spelling could say otherwise.
     let plain = members(key).all(|(name, value)| match name.as_str() {

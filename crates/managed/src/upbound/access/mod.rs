@@ -8,15 +8,11 @@ use elevon_model::{FieldPath, ObjectKey, Problem};
 use serde_json::{Value, json};
 
 pub use self::aws::SWITCHES as AWS_SWITCHES;
-use super::{
-    Cloud, ConfigKind, Family, Kind,
-    controls::duration,
-    shape::Field,
-    values::{Secrets, for_plugin},
-};
+use super::{Cloud, ConfigKind, Family, Kind, controls::duration, shape::Field, values::for_plugin};
 use crate::{
     Access, Backoff, Cause, Trouble, World,
     json::{is_zero, text},
+    secrets::{self, Secrets},
 };
 
 pub fn access(kind: &Kind, settings: &[Field], object: &Value, world: &dyn World) -> Result<Access, Trouble> {
@@ -46,7 +42,7 @@ pub fn access(kind: &Kind, settings: &[Field], object: &Value, world: &dyn World
     // The fault is in the configuration, so the message leads there.
     complete.map_err(|Trouble { cause, problem }| {
         let what = format!("{key}: {}", Problem { fix: String::new(), ..problem.clone() });
-        refuse(if cause == Cause::Missing { cause } else { Cause::Access }, what, &problem.fix)
+        refuse(if matches!(cause, Cause::Missing | Cause::Lacking) { cause } else { Cause::Access }, what, &problem.fix)
     })
 }
 
@@ -133,15 +129,12 @@ impl Source<'_> {
                 text(&self.secrets().read(reference, &FieldPath::dotted(&path))?)
             }
         };
-        Ok(found.trim_start_matches('\u{feff}').trim().into())
+        Ok(secrets::trimmed(&found).into())
     }
 
-    /// Credentials that are JSON. The error gives a position, never the text.
     fn json_credentials(&self, expected: &str) -> Result<Value, Trouble> {
-        self.credentials("spec.credentials", self.kind())?.parse().map_err(|error: serde_json::Error| {
-            let what = format!("the credentials are not JSON (line {}, column {})", error.line(), error.column());
-            invalid("spec.credentials", what, format!("Store {expected}"))
-        })
+        secrets::json_credentials(&self.credentials("spec.credentials", self.kind())?, expected)
+            .map_err(|problem| Cause::Invalid.because(problem.at(FieldPath::dotted("spec.credentials"))))
     }
 
     fn unusable(&self) -> Trouble {

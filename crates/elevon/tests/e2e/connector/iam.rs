@@ -1,0 +1,182 @@
+//! Grants and policies, and the hierarchy that most of them are about.
+
+use elevon_testkit::eventually;
+use serde_json::json;
+
+use super::{bucket, manifest};
+use crate::{
+    google::Google,
+    harness::{PATIENCE, Server},
+};
+
+const PROJECT: &str = "cloudresourcemanager/projects/my-project";
+const KINDS: &str = "iam*policies iampolicymembers iamauditconfigs iamserviceaccounts iamserviceaccountkeys storagebuckets \
+    pubsubtopics folders projects services resourcemanagerpolicies";
+const IN_PROJECT: &str = "resourceRef: {kind: Project, external: projects/my-project}";
+
+fn member(name: &str, spec: &str) -> String {
+    manifest("iam/IAMPolicyMember", name, "", spec)
+}
+
+fn until_grants(google: &Google, id: &str, wanted: &[&str]) {
+    eventually(PATIENCE, "grants", || {
+        Some(google.cloud.grants(id)).filter(|it| it == wanted).ok_or(google.cloud.grants(id))
+    });
+}
+
+/// The plugin waits for seconds at each step, so the stories run side by side.
+#[test]
+fn each_object_changes_only_the_grants_that_are_its_own() {
+    let google = Google::with_connector(Server::Embedded, KINDS);
+    google.annotate("namespace/default", "project-id=my-project");
+    std::thread::scope(|scope| {
+        for story in [
+            grants_on_one_policy_lose_none,
+            a_deleted_account_leaves_no_dead_grant,
+            a_whole_policy_keeps_what_other_objects_declare,
+            a_hierarchy_is_built_by_references,
+        ] {
+            let google = &google;
+            scope.spawn(move || story(google));
+        }
+    });
+}
+
+fn grants_on_one_policy_lose_none(google: &Google) {
+    let by_hand =
+        json!({"bindings": [{"role": "roles/owner", "members": ["user:found@example.com", "user:root@example.com"]}]});
+    google.cloud.put(&format!("{PROJECT}:iam"), by_hand).unwrap();
+    let partial = |bindings: &str| {
+        manifest("iam/IAMPartialPolicy", "team", "", &format!("resourceRef: {{kind: Project}}, bindings: [{bindings}]"))
+    };
+    let viewer = |number| {
+        member(
+            &format!("viewer-{number}"),
+            &format!("{IN_PROJECT}, role: roles/viewer, member: 'user:V{number}@example.com'"),
+        )
+    };
+    let mut objects: Vec<_> = (0..8).map(viewer).collect();
+    objects.push(partial(
+        "{role: roles/viewer, members: [{member: 'user:v0@example.com'}, {member: 'user:v1@example.com'}]},
+         {role: roles/owner, members: [{member: 'user:found@example.com'}]},
+         {role: roles/editor, condition: {title: soon, expression: 'true'}, members: [{member: 'group:g@example.com'}]}",
+    ));
+    objects.push(manifest(
+        "iam/IAMAuditConfig",
+        "audit",
+        "",
+        &format!("{IN_PROJECT}, service: allServices, auditLogConfigs: [{{logType: DATA_READ}}]"),
+    ));
+    google.declare(&objects);
+    let viewers = (0..8).map(|number| format!("iampolicymember/viewer-{number}")).collect::<Vec<_>>().join(" ");
+    google.until_up_to_date(&format!("{viewers} iampartialpolicy/team iamauditconfig/audit"));
+    assert_eq!(google.cloud.grants(PROJECT).len(), 11);
+    assert_eq!(google.cloud.get(&format!("{PROJECT}:iam")).unwrap()["auditConfigs"][0]["service"], "allServices");
+    let status =
+        &google.until("iampartialpolicy/team", |it| it["status"]["allBindings"].to_string().contains("v7@"))["status"];
+    assert!(!status["lastAppliedBindings"].to_string().contains("root@"), "{status}");
+
+    google.declare(&[partial("{role: roles/viewer, members: [{member: 'user:v0@example.com'}]}")]);
+    google.ok(&format!("delete {viewers} iamauditconfig/audit"));
+    let held = google.until_reason("iampartialpolicy/team", "UpdateFailed", "roles/owner for user:found@example.com");
+    let (root, shared) = ("roles/owner user:root@example.com", "roles/viewer user:v0@example.com");
+    until_grants(google, PROJECT, &["roles/owner user:found@example.com", root, shared]);
+    google.approve(&held);
+    until_grants(google, PROJECT, &[root, shared]);
+}
+
+/// Scenario 20, for a member that is spelled out and for one that is referred to.
+fn a_deleted_account_leaves_no_dead_grant(google: &Google) {
+    let account = |name| manifest("iam/IAMServiceAccount", name, "", "");
+    let on_topic = "resourceRef: {kind: PubSubTopic, name: jobs}, role: roles/pubsub.viewer";
+    google.declare(&[account("spelled-out"), account("referred-to"), manifest("pubsub/PubSubTopic", "jobs", "", "")]);
+    google.declare(&[
+        member(
+            "spelled-out",
+            &format!("{on_topic}, member: 'serviceAccount:spelled-out@my-project.iam.gserviceaccount.com'"),
+        ),
+        member("referred-to", &format!("{on_topic}, memberFrom: {{serviceAccountRef: {{name: referred-to}}}}")),
+        member("bystander", &format!("{on_topic}, member: allAuthenticatedUsers")),
+        manifest("iam/IAMServiceAccountKey", "key", "", "serviceAccountRef: {name: referred-to}"),
+    ]);
+    google.until_up_to_date("iampolicymember/spelled-out iampolicymember/referred-to iampolicymember/bystander");
+    assert!(!google.until_up_to_date("iamserviceaccountkey/key").to_string().contains("rivateKey\""));
+    assert!(google.get("secret/key")["data"]["key.json"].is_string());
+
+    let topic = google.id("topics/jobs");
+    google.ok("delete iamserviceaccount/spelled-out iamserviceaccount/referred-to --wait=false");
+    google.until_gone("iamserviceaccount/spelled-out");
+    assert!(google.cloud.grants(&topic).concat().contains("deleted:serviceAccount:spelled-out@"));
+    google.ok("delete iampolicymember/spelled-out iampolicymember/referred-to iamserviceaccountkey/key");
+    google.until_gone("iamserviceaccount/referred-to");
+    assert_eq!(google.cloud.grants(&topic), ["roles/pubsub.viewer allAuthenticatedUsers"]);
+}
+
+fn a_whole_policy_keeps_what_other_objects_declare(google: &Google) {
+    let policy = |name, target: &str| {
+        let spec = format!(
+            "resourceRef: {{kind: StorageBucket, {target}}}, bindings: [{{role: roles/a, members: ['user:a@example.com']}}]"
+        );
+        manifest("iam/IAMPolicy", name, "", &spec)
+    };
+    let stranger = json!({"bindings": [{"role": "roles/x", "members": ["user:x@example.com"]}]});
+    google.cloud.put("storage/b/theirs", json!({})).unwrap();
+    google.cloud.put("storage/b/theirs:iam", stranger.clone()).unwrap();
+    google.declare(&[
+        bucket("ours", "", ""),
+        policy("ours", "name: ours"),
+        policy("theirs", "external: theirs"),
+        member(
+            "guest",
+            "resourceRef: {kind: StorageBucket, external: ours}, role: roles/b, member: 'user:b@example.com'",
+        ),
+    ]);
+    let both = ["roles/a user:a@example.com", "roles/b user:b@example.com"];
+    google.until_up_to_date("iampolicy/ours iampolicymember/guest");
+    until_grants(google, "storage/b/ours", &both);
+    google.cloud.put("storage/b/ours:iam", stranger).unwrap();
+    until_grants(google, "storage/b/ours", &both);
+    google.ok("delete iampolicy/ours");
+    assert_eq!(google.cloud.grants("storage/b/ours"), both[1..]);
+
+    google.until_reason("iampolicy/theirs", "UpdateFailed", "elevon approve");
+    assert_eq!(google.cloud.grants("storage/b/theirs"), ["roles/x user:x@example.com"]);
+}
+
+fn a_hierarchy_is_built_by_references(google: &Google) {
+    let service = |name| {
+        manifest(
+            "serviceusage/Service",
+            name,
+            "",
+            "resourceID: pubsub.googleapis.com, projectRef: {name: shop-project}",
+        )
+    };
+    google.declare(&[
+        service("needed-here"),
+        service("needed-there"),
+        member(
+            "in-folder",
+            "resourceRef: {kind: Folder, name: teams}, role: roles/viewer, member: 'user:f@example.com'",
+        ),
+        manifest("resourcemanager/Project", "shop-project", "", "name: Shop, folderRef: {name: teams}"),
+        manifest("resourcemanager/Folder", "teams", "organization-id=42", "displayName: Teams"),
+    ]);
+    google.until_up_to_date(
+        "service.serviceusage/needed-here service.serviceusage/needed-there iampolicymember/in-folder",
+    );
+    let (folder, project) =
+        (google.get("folder/teams")["spec"]["resourceID"].clone(), "cloudresourcemanager/projects/shop-project");
+    assert_eq!(google.cloud.get(project).unwrap()["parent"]["id"], folder);
+    assert_eq!(google.cloud.get(&google.id("folders/*")).unwrap()["parent"], "organizations/42");
+
+    google.patch(
+        "project/shop-project",
+        &json!({"spec": {"folderRef": null, "organizationRef": {"external": "organizations/42"}}}),
+    );
+    google.until_cloud(project, |it| it["parent"] == json!({"type": "organization", "id": "42"}));
+    google.ok("delete service.serviceusage --all");
+    assert!(google.cloud.find("shop-project/services/pubsub.googleapis.com").is_some());
+    google.ok("delete folder/teams project/shop-project iampolicymember/in-folder");
+    assert_eq!((google.cloud.find("folders/*"), google.cloud.get(project)), (None, None));
+}

@@ -1,0 +1,78 @@
+//! Reading the Secrets that manifests name.
+
+use elevon_model::{FieldPath, ObjectKey, Problem};
+use serde_json::Value;
+
+use crate::{
+    Cause, Trouble, World,
+    json::{members, text},
+    secret_key,
+};
+
+#[derive(Clone, Copy)]
+pub struct Secrets<'a> {
+    pub world: &'a dyn World,
+    /// A namespaced object reads from its own namespace, whatever the reference says.
+    pub namespace: Option<&'a str>,
+}
+
+pub fn secret_named(reference: &Value, namespace: Option<&str>) -> Option<ObjectKey> {
+    Some(secret_key(namespace.or(reference["namespace"].as_str())?, reference["name"].as_str()?))
+}
+
+impl Secrets<'_> {
+    /// One key as text, or without a `key` the whole Secret as a map.
+    pub fn read(&self, reference: &Value, path: &FieldPath) -> Result<Value, Trouble> {
+        let refuse =
+            |cause: Cause, what: String, fix: String| cause.because(Problem::new(what).at(path.clone()).fix(fix));
+        let Some(secret) = secret_named(reference, self.namespace) else {
+            return Err(refuse(Cause::Invalid, "names no Secret".into(), "Give its name, namespace and key".into()));
+        };
+        let key = reference["key"].as_str();
+        let Some(data) = self.world.secret(&secret, key) else {
+            let (name, namespace) = (&secret.name, secret.namespace.as_deref().unwrap_or_default());
+            let fix = format!(
+                "Create it: kubectl create secret generic {name} -n {namespace} --from-file={}=FILE",
+                key.unwrap_or("KEY")
+            );
+            return Err(refuse(Cause::Missing, format!("{secret} does not exist"), fix));
+        };
+        let as_text = |key: &str, bytes: &[u8]| {
+            let fix = "Save it as UTF-8 and store it again".into();
+            str::from_utf8(bytes)
+                .map(Value::from)
+                .map_err(|_| refuse(Cause::Invalid, format!("key {key:?} of {secret} is not UTF-8 text"), fix))
+        };
+        match key.map(|key| (key, data.get(key))) {
+            None => data.iter().map(|(key, bytes)| Ok((key, as_text(key, bytes)?))).collect(),
+            Some((key, Some(bytes))) => as_text(key, bytes),
+            Some((key, None)) => {
+                let fix = format!("Add it, or name one of its keys: {:?}", data.keys().collect::<Vec<_>>());
+                Err(refuse(Cause::Lacking, format!("{secret} has no key {key:?}"), fix))
+            }
+        }
+    }
+}
+
+/// Credentials without what editors and `echo` leave around them.
+pub fn trimmed(credentials: &str) -> &str {
+    credentials.trim_start_matches('\u{feff}').trim()
+}
+
+/// The error gives a position, never the text.
+pub fn json_credentials(credentials: &str, expected: &str) -> Result<Value, Problem> {
+    trimmed(credentials).parse().map_err(|error: serde_json::Error| {
+        let what = format!("the credentials are not JSON (line {}, column {})", error.line(), error.column());
+        Problem::new(what).fix(format!("Store {expected}"))
+    })
+}
+
+pub const GOOGLE_KEY: &str = "a service account's JSON key";
+/// Where Google's libraries find the host's own identity, if not at the metadata server.
+pub const GOOGLE_HOST_VARIABLE: &str = "GOOGLE_APPLICATION_CREDENTIALS";
+
+/// The parts of a Google key that a plugin might repeat.
+pub fn secrets_of_google_key(key: &Value) -> impl Iterator<Item = String> {
+    let is_secret = |name: &str| ["private_key", "client_secret", "refresh_token"].contains(&name);
+    members(key).filter(move |(name, _)| is_secret(name)).map(|(_, value)| text(value))
+}
