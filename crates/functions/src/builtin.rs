@@ -12,9 +12,11 @@ use crate::{
     dummy::Dummy,
     environment_configs::EnvironmentConfigs,
     extra_resources::ExtraResources,
+    go_templating::GoTemplating,
     input::{self, Field},
     patch_and_transform::PatchAndTransform,
     sequencer::Sequencer,
+    status_transformer::StatusTransformer,
 };
 
 /// Registries where anyone can publish, so that a package's name alone says nothing.
@@ -29,19 +31,23 @@ pub enum Builtin {
     Dummy,
     EnvironmentConfigs,
     ExtraResources,
+    GoTemplating,
     PatchAndTransform,
     Sequencer,
+    StatusTransformer,
 }
 
 impl Builtin {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 9] = [
         Self::AutoReady,
         Self::CelFilter,
         Self::Dummy,
         Self::EnvironmentConfigs,
         Self::ExtraResources,
+        Self::GoTemplating,
         Self::PatchAndTransform,
         Self::Sequencer,
+        Self::StatusTransformer,
     ];
 
     /// The last part of its package's name.
@@ -52,8 +58,10 @@ impl Builtin {
             Self::Dummy => "function-dummy",
             Self::EnvironmentConfigs => "function-environment-configs",
             Self::ExtraResources => "function-extra-resources",
+            Self::GoTemplating => "function-go-templating",
             Self::PatchAndTransform => "function-patch-and-transform",
             Self::Sequencer => "function-sequencer",
+            Self::StatusTransformer => "function-status-transformer",
         }
     }
 
@@ -87,8 +95,10 @@ impl Builtin {
             Self::Dummy => Dummy::read(input).map(Prepared::new),
             Self::EnvironmentConfigs => Some(Prepared::new(EnvironmentConfigs::read(input))),
             Self::ExtraResources => Some(Prepared::new(ExtraResources::read(input))),
+            Self::GoTemplating => GoTemplating::read(input).map(Prepared::new),
             Self::PatchAndTransform => PatchAndTransform::read(input).map(Prepared::new),
             Self::Sequencer => Sequencer::read(input).map(Prepared::new),
+            Self::StatusTransformer => Some(Prepared::new(StatusTransformer::read(input))),
         })
     }
 }

@@ -29,6 +29,7 @@ mod dummy;
 mod environment_configs;
 mod expression;
 mod extra_resources;
+mod go_templating;
 mod input;
 mod merge;
 mod object;
@@ -38,6 +39,7 @@ mod protocol;
 mod redact;
 mod selection;
 mod sequencer;
+mod status_transformer;
 
 pub use builtin::{Builtin, Prepared};
 pub use elevon_gotemplate::whole_as_integer;

@@ -1,5 +1,6 @@
 //! What several functions read from objects, or write to them.
 
+use elevon_model::Truth;
 use serde_json::{Map, Value};
 
 use crate::{Request, Response};
@@ -17,6 +18,10 @@ pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
 /// An absent condition is unknown.
 pub fn condition_status<'a>(object: &'a Value, kind: &str) -> &'a str {
     condition(object, kind)["status"].as_str().unwrap_or("Unknown")
+}
+
+pub fn truth(word: &str) -> Truth {
+    if matches!(word, "True" | "False") { (word == "True").into() } else { Truth::Unknown }
 }
 
 /// The fields of a value, which becomes an empty object if it is anything else.

@@ -120,3 +120,9 @@ impl Response {
         self.results.push(Outcome { severity, message: message.into(), reason: None, audience: Audience::Composite });
     }
 }
+
+impl Audience {
+    pub(crate) fn from_word(word: &str) -> Self {
+        if word == "CompositeAndClaim" { Self::CompositeAndClaim } else { Self::Composite }
+    }
+}

@@ -4,7 +4,10 @@ use std::fmt;
 
 use elevon_structural::golang;
 
-use crate::{MAX_VALUE_BYTES, Value};
+use crate::{
+    Value,
+    limits::{MAX_VALUE_BYTES, check_size},
+};
 
 /// Go refuses a larger width or precision.
 const MAX_WIDTH: usize = 1_000_000;
@@ -41,9 +44,7 @@ pub fn sprintf(format: &str, arguments: &[Value]) -> Result<String, String> {
         out.push_str(text);
         reader.rest = rest;
         reader.directive(&mut out);
-        if out.len() > MAX_VALUE_BYTES {
-            return Err(format!("the result is larger than {} MiB", MAX_VALUE_BYTES >> 20));
-        }
+        check_size(out.len())?;
     }
     out.push_str(reader.rest);
     if !reader.is_reordered && reader.next < arguments.len() {
@@ -94,7 +95,8 @@ impl Reader<'_> {
             Some(argument) => {
                 self.next += 1;
                 match (verb, argument) {
-                    ('T', _) => spec.pad(argument.type_name(), out),
+                    ('T' | 'v', Value::Nil) => spec.pad("<nil>", out),
+                    ('T', _) => spec.text(argument.type_name().as_bytes(), 's', out),
                     ('v', _) => Spec { plus: false, ..spec }.print(argument, verb, out),
                     (_, Value::Nil) => out.push_str(&format!("%!{verb}(<nil>)")),
                     _ => spec.print(argument, verb, out),
@@ -147,14 +149,14 @@ impl Spec {
         }
         let is_source = self.sharp && verb == 'v';
         match (value, verb) {
-            (Value::Nil, _) => self.pad("<nil>", out),
+            (Value::Nil, _) => out.push_str("<nil>"),
             (Value::Bool(flag), 'v' | 't') => self.pad(&flag.to_string(), out),
             (Value::Int(number) | Value::Int64(number), 'v' | 'd' | 'b' | 'o' | 'O' | 'x' | 'X') => {
                 self.integer(*number, verb, out);
             }
             (Value::Int(number) | Value::Int64(number), 'c' | 'q' | 'U') => {
                 let c = u32::try_from(*number).ok().and_then(char::from_u32).unwrap_or(char::REPLACEMENT_CHARACTER);
-                let quoted = golang::quote(&c.to_string()).replace("\\\"", "\"").replace('\'', "\\'");
+                let quoted = self.quote(&c.to_string()).replace("\\\"", "\"").replace('\'', "\\'");
                 match verb {
                     'c' => self.pad(&c.to_string(), out),
                     'q' => self.pad(&format!("'{}'", &quoted[1..quoted.len() - 1]), out),
@@ -264,7 +266,17 @@ impl Spec {
         let text = String::from_utf8_lossy(bytes);
         let text =
             self.precision.and_then(|limit| text.char_indices().nth(limit)).map_or(&*text, |(end, _)| &text[..end]);
-        if verb == 'q' { self.pad(&golang::quote(text), out) } else { self.pad(text, out) }
+        if verb == 'q' { self.pad(&self.quote(text), out) } else { self.pad(text, out) }
+    }
+
+    /// `%+q` keeps to ASCII.
+    fn quote(self, text: &str) -> String {
+        let escape = |c: char| match u32::from(c) {
+            code @ 0x80..=0xffff if self.plus => format!("\\u{code:04x}"),
+            code @ 0x10000.. if self.plus => format!("\\U{code:08x}"),
+            _ => c.to_string(),
+        };
+        golang::quote(text).chars().map(escape).collect()
     }
 }
 

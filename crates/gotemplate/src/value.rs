@@ -61,7 +61,11 @@ const ANY_LIST: &str = "[]interface {}";
 impl List {
     /// A list that is empty, and that equals nil.
     pub fn nil() -> Self {
-        Self(Rc::new(Items { values: Vec::new(), type_name: ANY_LIST, is_nil: true }))
+        Self::typed_nil(ANY_LIST)
+    }
+
+    pub fn typed_nil(type_name: &'static str) -> Self {
+        Self(Rc::new(Items { values: Vec::new(), type_name, is_nil: true }))
     }
 
     pub fn typed(type_name: &'static str, values: impl IntoIterator<Item = Value>) -> Self {
@@ -99,7 +103,12 @@ impl Map {
         self.0.values.borrow_mut().remove(key);
     }
 
-    pub fn clear(&self) {
+    /// The same for every handle of one map.
+    pub(crate) fn identity(&self) -> usize {
+        Rc::as_ptr(&self.0).addr()
+    }
+
+    pub(crate) fn clear(&self) {
         self.0.values.take();
     }
 
@@ -201,6 +210,19 @@ impl Value {
         match self {
             Self::Int(number) | Self::Int64(number) => Some(*number),
             _ => None,
+        }
+    }
+
+    #[must_use]
+    pub fn deep_copy(&self) -> Self {
+        match self {
+            Self::List(list) if !self.is_nil() => {
+                List::typed(list.type_name(), list.iter().map(Self::deep_copy)).into()
+            }
+            Self::Map(map) if !self.is_nil() => {
+                Self::Map(map.entries().iter().map(|(key, item)| (key.clone(), item.deep_copy())).collect())
+            }
+            other => other.clone(),
         }
     }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use elevon_gotemplate::{JsonStyle, MAX_VALUE_BYTES, Value, json_text, sprintf};
+use elevon_gotemplate::{JsonStyle, Value, json_text, limits::check_size, sprintf};
 use elevon_structural::parse_quantity;
 use regex::Regex;
 use ring::digest::{self, Algorithm};
@@ -238,13 +238,12 @@ impl Transform {
                 format!("this value, which is {}, cannot be converted to that type{how}", described(&value))
             })?,
         })
-        .and_then(|result: Value| check_growth(result.size().unwrap_or(0), " ").map(|()| result))
+        .and_then(|result: Value| check_size(result.size().unwrap_or(0)).map(|()| result))
     }
 }
 
 fn check_growth(times: usize, text: &str) -> Result<(), String> {
-    let fits = times.saturating_mul(text.len()) <= MAX_VALUE_BYTES;
-    if fits { Ok(()) } else { Err(format!("the result is larger than {} MiB", MAX_VALUE_BYTES >> 20)) }
+    check_size(times.saturating_mul(text.len()))
 }
 
 fn described(value: &Value) -> &'static str {
