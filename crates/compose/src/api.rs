@@ -42,7 +42,7 @@ pub fn definitions(package_settings: impl IntoIterator<Item = (&'static str, Val
 
 fn also(mut definition: Value, version: Value) -> Value {
     definition["spec"]["versions"] = json!([definition["spec"]["versions"][0], version.with("storage", false)]);
- definition["spec"]["conversion"] = json!({"strategy": "None"});
+    definition["spec"]["conversion"] = json!({"strategy": "None"});
     definition
 }
 

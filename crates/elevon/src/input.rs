@@ -31,6 +31,11 @@ pub struct Unreadable {
 pub type Entry = Result<Manifest, Unreadable>;
 
 impl Input {
+    /// The objects in one file or folder, which may be none, or the first thing there that cannot be read.
+    pub fn read_all(path: &Path, recursive: bool) -> Result<Vec<Manifest>, Unreadable> {
+        Self { files: Vec::new(), recursive }.read_path(path).into_iter().collect()
+    }
+
     /// Every object in order, with an error in place of whatever cannot be read. It is never empty.
     pub fn read(&self) -> Vec<Entry> {
         let entries: Vec<_> = self.files.iter().flat_map(|path| self.read_path(path)).collect();

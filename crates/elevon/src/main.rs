@@ -8,6 +8,7 @@ mod completions;
 mod demo;
 mod flags;
 mod input;
+mod render;
 mod rollout;
 mod sandbox;
 mod serve;
@@ -43,6 +44,8 @@ enum Command {
     Delete(apply::Args),
     /// Show a claim or a composite with all that it is made of, and what holds each part back
     Trace(trace::Args),
+    /// Print what a Composition makes of a composite, without a server
+    Render(Box<render::Args>),
     /// Check manifests, without a server
     Validate(validate::Args),
     /// Print a kubeconfig for a user, with a credential that expires
@@ -65,6 +68,7 @@ async fn run(command: Command) -> Result<()> {
         Command::Apply(args) => apply::run(args, Goal::Ready).await,
         Command::Delete(args) => apply::run(args, Goal::Gone).await,
         Command::Trace(args) => trace::run(args).await,
+        Command::Render(args) => render::run(*args).await,
         Command::Validate(args) => validate::run(args).await,
         Command::Kubeconfig(args) => administer::kubeconfig(args).await,
         Command::Backup(args) => administer::backup(args).await,

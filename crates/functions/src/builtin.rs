@@ -69,6 +69,12 @@ impl Builtin {
         Self::ALL.into_iter().find(|builtin| builtin.name() == name)
     }
 
+    /// The function that a Function of this name most likely is. A package manager puts the publisher in front.
+    pub fn usually_named(name: &str) -> Option<Self> {
+        let unprefixed = PUBLISHERS.iter().find_map(|publisher| name.strip_prefix(publisher)?.strip_prefix('-'));
+        Self::named(unprefixed.unwrap_or(name))
+    }
+
     /// The function that an OCI reference means, whatever its tag or digest. In a private registry the name is taken
     /// for a mirror. In a public one it must be the publisher's own, since anybody else's may be a different program.
     pub fn for_package(package: &str) -> Option<Self> {

@@ -16,7 +16,7 @@ mod schemas;
 mod wire;
 
 pub use failure::{Diagnostic, Failure, FailureKind, Severity};
-pub use function::{FunctionClient, FunctionError, FunctionTls};
+pub use function::{FunctionClient, FunctionError, FunctionTls, structs};
 pub use instance::{Identity, Instance, StoredInstance};
 pub use lease::Lease;
 pub use plan::{Applied, Plan};

@@ -5,6 +5,7 @@ mod api_server;
 mod footprint;
 mod measure;
 mod reaction;
+mod render;
 pub mod server;
 mod sns;
 mod topics;
@@ -41,6 +42,8 @@ enum Benchmark {
     Provider,
     /// From a resource being ready to its dependent's first cloud call
     Dependents,
+    /// `elevon render` of 20 resources
+    Render,
     /// Creating 200 SNS topics, beside `tofu apply`
     Topics,
     /// CPU for one poll of an unchanged resource, beside the plugin's
@@ -89,6 +92,7 @@ pub async fn run(args: Args) -> Result<()> {
             Benchmark::Polling => footprint::polling(&bench).await,
             Benchmark::Provider => reaction::provider(&bench).await,
             Benchmark::Dependents => reaction::dependents(&bench).await,
+            Benchmark::Render => render::subnets(&bench),
             Benchmark::Topics => topics::create(&bench).await,
             Benchmark::IdlePoll => topics::poll(&bench).await,
         };

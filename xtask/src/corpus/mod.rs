@@ -6,6 +6,7 @@ mod examples;
 mod findings;
 mod lifecycle;
 mod plan;
+mod render;
 mod report;
 mod validate;
 mod world;
@@ -45,6 +46,10 @@ pub struct Args {
     #[arg(long, value_name = "KUBECONFIG", requires = "example", conflicts_with = "stage")]
     real_account: Option<PathBuf>,
 
+    /// A folder with Crossplane's `crossplane` and the real `function-*` programs, for the render stage to compare with
+    #[arg(long, value_name = "DIR")]
+    real_functions: Option<PathBuf>,
+
     /// Use this program, and build none
     #[arg(long, value_name = "FILE")]
     elevon: Option<PathBuf>,
@@ -56,6 +61,8 @@ pub enum Stage {
     Crds,
     /// Give every example to `elevon validate` and to upstream's CRDs
     Validate,
+    /// Give every Composition to `elevon render`
+    Render,
     /// Have the real plugins plan every example, against stand-ins
     Plan,
     /// Create, poll and delete AWS examples on moto, through `elevon serve`
@@ -74,13 +81,17 @@ pub async fn run(args: Args) -> Result<()> {
     };
     let cache = results.join("cache");
     let catalog = Catalog::load(&cache).await?;
-    let examples = Example::read_all(&args.corpus, &args.example)?;
+    let examples = if stages == [Stage::Render] { Vec::new() } else { Example::read_all(&args.corpus, &args.example)? };
     let bench =
         || anyhow::Ok(Bench { elevon: args.elevon.clone().map_or_else(bench::build, Ok)?, cache: cache.clone() });
     for stage in stages {
         let found = match (stage, &args.real_account) {
             (Stage::Crds, _) => crds::compare(&args.corpus, &catalog)?,
             (Stage::Validate, _) => validate::run(&args.corpus, &examples, &bench()?)?,
+            (Stage::Render, _) => {
+                let (peers, kept) = (args.real_functions.as_deref(), results.join("render"));
+                render::run(&args.corpus, &args.example, peers, &bench()?, &kept)?
+            }
             (Stage::Plan, _) => plan::run(&examples, &catalog).await?,
             (_, Some(kubeconfig)) => converge::on_account(&examples, &catalog, kubeconfig).await?,
             (_, None) => converge::on_moto(&examples, &catalog, &bench()?).await?,

@@ -9,10 +9,7 @@ use std::{
 use elevon_compose::{Reference, Surroundings, api::FUNCTION, endpoint_of, secret_data};
 use elevon_functions::{Request, Response, TypeName};
 use elevon_managed::api::CRD;
-use elevon_model::{
-    ObjectKey,
-    json::{items, members},
-};
+use elevon_model::{ObjectKey, json::items};
 use elevon_plugins::{FunctionClient, FunctionTls};
 use elevon_structural::Schema;
 use parking_lot::Mutex;
@@ -59,12 +56,7 @@ impl Direct {
         }
         let path = format!("/openapi/v3/{}", path_of(&api_version).unwrap_or_default());
         let document = self.api.document(path).await?.unwrap_or_default();
-        let all = &document["components"]["schemas"];
-        let is_it =
-            |it: &Value| it["group"] == *at.kind.group && it["version"] == version && it["kind"] == *at.kind.kind;
-        let found =
-            members(all).find(|(_, schema)| items(&schema["x-kubernetes-group-version-kind"]).iter().any(is_it));
-        Ok(found.map(|(name, schema)| inline(schema, all, &[name])))
+        Ok(elevon_compose::schema_in(&document, &TypeName { api_version, kind: at.kind.kind.to_string() }))
     }
 
     pub(super) async fn compiled(&self, served: &Served) -> Result<Option<Arc<Schema>>, ApiError> {
@@ -150,20 +142,5 @@ impl Surroundings for Direct {
 
     async fn call(&self, function: &str, request: &Request) -> Result<Response, String> {
         self.call_with(self, function, request).await
-    }
-}
-
-/// Puts each referenced schema in its place. One that contains itself becomes an object with any fields.
-fn inline(schema: &Value, all: &Value, within: &[&str]) -> Value {
-    let reference = schema["$ref"].as_str().or(schema["allOf"][0]["$ref"].as_str());
-    match (reference.and_then(|it| it.rsplit('/').next()), schema) {
-        (Some(name), _) if within.contains(&name) => {
-            serde_json::json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
-        }
-        (Some(name), _) => inline(&all[name], all, &[within, &[name]].concat()),
-        (None, Value::Object(fields)) => {
-            fields.iter().map(|(name, field)| (name, inline(field, all, within))).collect()
-        }
-        (None, other) => other.clone(),
     }
 }

@@ -52,8 +52,7 @@ impl Functions {
             (Xrd::new(object.clone()).problems(), Vec::new())
         } else if COMPOSITION.is(kind) {
             // A Function that is not among the inputs is most likely what its name says.
-            let usual =
-                |name: &str| Builtin::named(name.trim_start_matches("crossplane-contrib-")).map(Runtime::BuiltIn);
+            let usual = |name: &str| Builtin::usually_named(name).map(Runtime::BuiltIn);
             let runtime = |name: &str| Ok(self.0.get(name).copied().or_else(|| usual(name)).unwrap_or(Runtime::Remote));
             (Pipeline::prepare(&object["spec"], runtime).err().unwrap_or_default(), Vec::new())
         } else if FUNCTION.is(kind) {

@@ -1,6 +1,6 @@
 //! Calling a composition function that runs elsewhere, over gRPC.
 
-mod structs;
+pub mod structs;
 mod wire;
 
 use std::sync::Arc;
