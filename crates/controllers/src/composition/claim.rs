@@ -14,7 +14,9 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{definition::Defined, reader::Reader};
-use crate::{ApiError, Deleting, cache::Cached, context::set_finalizers, events::Event, routing::Done, secrets};
+use crate::{
+    ApiError, Deleting, cache::Cached, context::set_finalizers, events::Event, packages::crds, routing::Done, secrets,
+};
 
 const UNTIL_LISTED: Duration = Duration::from_millis(50);
 
@@ -115,7 +117,7 @@ impl Pass<'_> {
         let cx = self.reader.cx;
         let is_bound = cx.get(self.reader.key).is_some_and(|it| it.has_finalizer(CLAIM_FINALIZER));
         // Deleting a CustomResourceDefinition is never a wish to delete what is in the cloud.
-        let abandoned = cx.get(&self.defined.crd()).is_some_and(|crd| crd.deleting);
+        let abandoned = crds::is_being_deleted(cx, &self.defined.endpoint).await?;
         let own = composite.filter(|_| is_bound && !abandoned).map(|it| (it, it.value()));
         if let Some((cached, composite)) = own.filter(|(_, composite)| claim::is_bound(&self.claim, composite)) {
             let foreground = self.claim["spec"]["compositeDeletePolicy"] == "Foreground";

@@ -36,6 +36,7 @@ use crate::{
     context::set_finalizers,
     events::Event,
     holds,
+    packages::crds,
     routing::Done,
     secrets,
 };
@@ -317,7 +318,7 @@ impl Pass<'_> {
     async fn release(&mut self) -> Result<Done, ApiError> {
         let (reader, uid) = (self.reader, self.object["metadata"]["uid"].clone());
         // Deleting a CustomResourceDefinition is never a wish to delete what is in the cloud.
-        let is_abandoned = reader.cx.get(&self.defined.crd()).is_some_and(|crd| crd.deleting);
+        let is_abandoned = crds::is_being_deleted(reader.cx, &self.defined.endpoint).await?;
         let mut children = Vec::new();
         for reference in self.style.references(&self.object) {
             match reader.object(&reference).await {

@@ -22,6 +22,12 @@ pub fn is_ours(crd: &Value) -> bool {
     crd["metadata"]["annotations"][DERIVED_FROM].is_string()
 }
 
+/// Asks the server, since the news of an object's deletion can overtake that of its definition's.
+pub async fn is_being_deleted(cx: &Context, of: &Endpoint) -> Result<bool, ApiError> {
+    let crd = cx.api.get(&endpoint(), &CRD.group_kind().object(None, &of.definition_name())).await?;
+    Ok(crd.is_none_or(|crd| !crd["metadata"]["deletionTimestamp"].is_null()))
+}
+
 /// `plugin` is the digest of the plugin whose schemas `derive` reads.
 pub async fn ensure(
     cx: &Arc<Context>,
