@@ -1,4 +1,4 @@
-//! `elevon demo`: the sandbox, the server, and `apply` and `delete` on the manifests of `examples/azure-tenant`.
+//! `elevon demo`: the sandbox, the server, and `apply` and `delete` on the Tenant of `examples/tenant`.
 
 use std::time::{Duration, Instant};
 
@@ -23,7 +23,7 @@ use crate::terminal::{Spinner, say};
 
 macro_rules! example {
     ($name:literal) => {
-        read_bytes($name, include_bytes!(concat!("../../../examples/azure-tenant/", $name)))
+        read_bytes($name, include_bytes!(concat!("../../../examples/", $name)))
     };
 }
 
@@ -88,18 +88,23 @@ async fn fetch_plugin(plugins: &PluginFlags) -> Result<()> {
 async fn tour(server: &Standalone, sandbox: &Sandbox, once: bool) -> Result<()> {
     let client = ClientFlags { kubeconfig: Some(server.kubeconfig()), ..ClientFlags::default() }.connect().await?;
 
-    heading("Install Crossplane's providers, and give them credentials");
+    heading("Install Crossplane's providers, give them credentials, and define what a Tenant is");
     let mut secret = SECRET.named(Some("crossplane-system"), "azure-secret");
     secret["stringData"] = json!({"creds": sandbox.credentials().sdk_auth().to_string()});
     let secret = read_bytes("credentials", secret.to_string().as_bytes());
-    let setup = [example!("providers.yaml"), secret, example!("provider-config.yaml")];
+    let setup = [
+        example!("azure-tenant/providers.yaml"),
+        secret,
+        example!("azure-tenant/provider-config.yaml"),
+        example!("tenant/api.yaml"),
+    ];
     roll_out(&client, Goal::Ready, setup.into_iter().flatten().collect()).await?;
 
-    heading("Create the tenant: each resource starts when those that it refers to exist");
+    heading("Ask for one Tenant: each of its resources starts when those that it refers to exist");
     for method in ["PUT", "DELETE"] {
         sandbox.inject(Fault::new(method, "*", PACE));
     }
-    roll_out(&client, Goal::Ready, example!("resources.yaml")).await?;
+    roll_out(&client, Goal::Ready, example!("tenant/tenant.yaml")).await?;
 
     heading("Leave it alone, then break it behind Elevon's back");
     rest_then_break(sandbox).await?;
@@ -110,7 +115,7 @@ async fn tour(server: &Standalone, sandbox: &Sandbox, once: bool) -> Result<()> 
         return std::future::pending().await;
     }
     heading("Delete the tenant: each resource goes when nothing refers to it");
-    roll_out(&client, Goal::Gone, example!("resources.yaml")).await?;
+    roll_out(&client, Goal::Gone, example!("tenant/tenant.yaml")).await?;
     match sandbox.ids().as_slice() {
         [] => done("The sandbox is empty"),
         left => return Err(anyhow!("the sandbox still holds {}", left.join(", "))),
@@ -154,7 +159,8 @@ fn invite(server: &Standalone, sandbox: &Sandbox) {
     let group = sandbox.ids().into_iter().next().unwrap_or_default();
     let suggestions = [
         ("Talk to it as to any cluster", format!("export KUBECONFIG={}", server.kubeconfig().display())),
-        ("", "kubectl get managed".into()),
+        ("", "kubectl get tenants,managed".into()),
+        ("", "elevon trace tenant/shop-staging".into()),
         ("", "kubectl describe kubernetescluster shop-staging-aks".into()),
         ("Look inside the sandbox", format!("curl {cloud}")),
         ("Delete the whole tenant there, and watch it return", format!("curl -X DELETE {cloud}{group}")),

@@ -189,7 +189,7 @@ fn folders_namespaces_and_definitions_work_as_with_kubectl() {
 #[test]
 fn the_demo_runs_once_from_any_folder() {
     let said = run(elevon(&["demo", "--once"]).current_dir(temp_dir().path()), "").success();
-    assert_says(&said, &["11 of 11 ready", "Elevon has put it back", "11 of 11 gone", "The sandbox is empty"]);
+    assert_says(&said, &["12 of 12 ready", "Elevon has put it back", "12 of 12 gone", "The sandbox is empty"]);
 }
 
 #[test]

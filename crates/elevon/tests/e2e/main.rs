@@ -4,6 +4,7 @@
 mod aws;
 mod azure;
 mod commands;
+mod composition;
 mod connector;
 mod dialect;
 mod google;
