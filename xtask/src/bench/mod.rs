@@ -2,6 +2,8 @@
 
 pub mod api;
 mod api_server;
+mod composites;
+mod crossplane;
 mod footprint;
 mod measure;
 mod reaction;
@@ -24,6 +26,11 @@ pub struct Args {
     /// Measure this program, and build none
     #[arg(long, value_name = "FILE")]
     elevon: Option<PathBuf>,
+
+    /// For `composites`: a folder with the programs crossplane and function-patch-and-transform, and Crossplane's
+    /// CustomResourceDefinitions in crds/. Without it, Elevon runs alone
+    #[arg(long, value_name = "DIR")]
+    crossplane: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -48,6 +55,8 @@ enum Benchmark {
     Topics,
     /// CPU for one poll of an unchanged resource, beside the plugin's
     IdlePoll,
+    /// 1,000 composites of five children to Ready, on both servers and beside Crossplane
+    Composites,
 }
 
 /// One line of the table.
@@ -94,6 +103,7 @@ pub async fn run(args: Args) -> Result<()> {
             Benchmark::Dependents => reaction::dependents(&bench).await,
             Benchmark::Render => render::subnets(&bench),
             Benchmark::Topics => topics::create(&bench).await,
+            Benchmark::Composites => composites::to_ready(&bench, args.crossplane.as_deref()).await,
             Benchmark::IdlePoll => topics::poll(&bench).await,
         };
         for Row { work, elevon, peer, target } in rows.map_err(|error| error.context(format!("in {name:?}")))? {

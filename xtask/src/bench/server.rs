@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use elevon_testkit::{Process, free_port, programs, temp_dir};
+use elevon_testkit::{Cluster, Process, eventually, free_port, programs, temp_dir};
 use serde_json::json;
 use tempfile::TempDir;
 use tokio::time::sleep;
@@ -44,6 +44,13 @@ impl Bench {
     pub async fn serve(&self) -> Result<Server> {
         Server::start(&mut self.serve_command([])).await
     }
+}
+
+/// Runs `elevon serve` on a cluster, and returns once it serves.
+pub fn on_cluster(command: &mut Command, cluster: &Cluster) -> Process {
+    let process = Process::spawn(command.arg("--cluster").arg("--kubeconfig").arg(cluster.kubeconfig()));
+    eventually(Duration::from_secs(120), "elevon to serve", || process.log().contains("serving"));
+    process
 }
 
 impl Server {
