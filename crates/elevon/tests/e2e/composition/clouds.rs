@@ -47,7 +47,7 @@ fn a_tenant_is_the_eleven_resources() {
         &json!({"spec": {"kubernetes": {"nodePools": {"applications": {"name": "other"}}}}}),
     );
     azure.until("tenant/shop-staging", |it| {
-        says(it, "ResourcesSynced").contains("KubernetesCluster shop-staging-aks: spec.forProvider.defaultNodePool")
+        says(it, "ResourcesSynced").contains("KubernetesCluster shop-staging-aks: refuse to update")
     });
     azure.patch(
         "tenant/shop-staging",
