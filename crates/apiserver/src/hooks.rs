@@ -21,6 +21,8 @@ pub enum Operation {
 pub struct Admission<'a> {
     pub operation: Operation,
     pub user: &'a User,
+    /// The user may do everything, everywhere.
+    pub is_administrator: bool,
     /// Absent from a deletion.
     pub object: Option<&'a Value>,
     /// Absent from a creation.

@@ -74,7 +74,7 @@ impl User {
         self.name == ANONYMOUS
     }
 
-    pub fn is_master(&self) -> bool {
+    pub(crate) fn is_master(&self) -> bool {
         self.groups.iter().any(|group| group == MASTERS)
     }
 }

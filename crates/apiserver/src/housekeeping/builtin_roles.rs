@@ -125,16 +125,32 @@ pub fn roles(kinds: &Registry) -> Vec<Value> {
             &["admin", "edit", "view"],
             vec![events(READ), namespaces(READ), approvals(), rule(READ, CROSSPLANE_GROUPS, ALL)],
         ),
-        role("crossplane:kinds:aggregate-to-edit", CROSSPLANE, &["admin", "edit"], kind_rules(kinds, ALL)),
-        role("crossplane:kinds:aggregate-to-view", CROSSPLANE, &["view"], kind_rules(kinds, READ)),
+        role(
+            "crossplane:kinds:aggregate-to-edit",
+            CROSSPLANE,
+            &["admin", "edit"],
+            kind_rules(kinds, is_crossplanes, ALL),
+        ),
+        role("crossplane:kinds:aggregate-to-view", CROSSPLANE, &["view"], kind_rules(kinds, is_crossplanes, READ)),
+        role("cnrm-admin", "", &[], kind_rules(kinds, is_config_connectors, WRITE)),
+        role("cnrm-viewer", "", &[], kind_rules(kinds, is_config_connectors, READ)),
     ]
 }
 
-/// One rule for each group that has managed resources, provider configs, composites or claims.
-fn kind_rules(kinds: &Registry, verbs: &[&str]) -> Vec<Value> {
+fn is_crossplanes(categories: &[String]) -> bool {
+    categories.iter().any(|category| CATEGORIES.contains(&&**category))
+}
+
+/// Upbound's Google kinds, their provider configs included, are in `gcp` too, but in others as well.
+fn is_config_connectors(categories: &[String]) -> bool {
+    categories == ["gcp"]
+}
+
+/// One rule for each group that has kinds whose categories belong to a role.
+fn kind_rules(kinds: &Registry, belongs: fn(&[String]) -> bool, verbs: &[&str]) -> Vec<Value> {
     let mut by_group = BTreeMap::<_, Vec<_>>::new();
     for kind in kinds.groups().iter().flat_map(|group| kinds.in_group(group)) {
-        if kind.names.categories.iter().any(|category| CATEGORIES.contains(&&**category)) {
+        if belongs(&kind.names.categories) {
             by_group.entry(kind.group.clone()).or_default().push(kind.names.plural.clone());
         }
     }

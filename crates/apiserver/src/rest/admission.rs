@@ -136,10 +136,11 @@ impl Call {
             return Ok(());
         }
         let Self { user, subresource, dry_run, .. } = &*self;
+        let is_administrator = self.api.index.policy.is_administrator(user);
         let verdict = self
             .api
             .hooks
-            .admit(Admission { operation, user, object, old_object, subresource, dry_run: *dry_run })
+            .admit(Admission { operation, user, is_administrator, object, old_object, subresource, dry_run: *dry_run })
             .await;
         let warnings = verdict.map_err(|refusal| self.subject().forbidden(refusal))?;
         self.warnings.extend(warnings);

@@ -75,7 +75,7 @@ impl Hooks for LateHooks {
                 }
                 (_, Some(object), old) => {
                     let warnings = self.controllers()?.admit(object, old)?;
-                    if request.user.is_master() && !request.dry_run {
+                    if request.is_administrator && !request.dry_run {
                         self.controllers()?.vouch_for(object, old).await?;
                     }
                     Ok(warnings)
