@@ -14,7 +14,9 @@ mod dialect;
 mod hold;
 mod index;
 mod members;
+mod pace;
 mod record;
+mod report;
 mod secrets;
 mod table;
 pub mod upbound;
@@ -28,7 +30,9 @@ pub use hold::{FieldChange, HeldAction, HeldChange};
 pub use index::{Index, Link, Selection};
 pub use json::{digest, merge_patch, overlay};
 pub use members::{Amendment, Entry, List, Listed, Members, Roll, Rolls, Survey};
+pub use pace::Pace;
 pub use record::{Attempt, Record, RecordError};
+pub use report::{Action, Advice, Cause, Notice, Presence, Report, Trouble};
 
 /// Changes whenever the tables or the code that derives definitions from them do.
 pub const SOURCES_DIGEST: &str = env!("SOURCES_DIGEST");

@@ -10,6 +10,7 @@ mod reaction;
 mod render;
 pub mod server;
 mod sns;
+mod throttling;
 mod topics;
 
 use std::path::{Path, PathBuf};
@@ -57,6 +58,8 @@ enum Benchmark {
     IdlePoll,
     /// 1,000 composites of five children to Ready, on both servers and beside Crossplane
     Composites,
+    /// Creating 500 buckets where calls above 20 a second are throttled
+    Throttling,
 }
 
 /// One line of the table.
@@ -104,6 +107,7 @@ pub async fn run(args: Args) -> Result<()> {
             Benchmark::Render => render::subnets(&bench),
             Benchmark::Topics => topics::create(&bench).await,
             Benchmark::Composites => composites::to_ready(&bench, args.crossplane.as_deref()).await,
+            Benchmark::Throttling => throttling::buckets(&bench).await,
             Benchmark::IdlePoll => topics::poll(&bench).await,
         };
         for Row { work, elevon, peer, target } in rows.map_err(|error| error.context(format!("in {name:?}")))? {

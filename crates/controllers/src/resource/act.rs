@@ -309,6 +309,9 @@ impl Pass<'_> {
         (self.turn, self.report.updating) = (turn, false);
         let operation = ["create", "update", "delete"][action as usize];
         self.cx.metrics.cloud_call(operation, matches!(applied, Applied::Done(_)), start.elapsed());
+        if let (Some(lane), Applied::Done(_)) = (&self.memory.lane, &applied) {
+            lane.timed(operation, &self.key.kind.kind, start.elapsed());
+        }
         applied
     }
 

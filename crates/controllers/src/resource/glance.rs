@@ -31,6 +31,9 @@ pub async fn glance(task: &mut Task) -> Glance {
     else {
         return Glance::NotTaken;
     };
+    if let Some(lane) = &memory.lane {
+        lane.keep_pace().await;
+    }
     let look = async {
         let record = cx.records.get(key).ok()??;
         let stored: StoredInstance = serde_json::from_str(record.instance?.get()).ok()?;
@@ -40,7 +43,7 @@ pub async fn glance(task: &mut Task) -> Glance {
         Some((matches!(&read, Ok(Some(live)) if *live == recorded), read, start.elapsed()))
     };
     let Some((unchanged, read, took)) = look.await else { return Glance::NotTaken };
-    spend(cx, memory, &read, took);
+    spend(cx, memory, &resource, &read, took);
     if !unchanged {
         return Glance::Saw(read.into());
     }
@@ -50,8 +53,17 @@ pub async fn glance(task: &mut Task) -> Glance {
 }
 
 /// Tells the budget how a read went.
-pub fn spend(cx: &Context, memory: &mut Memory, read: &Result<Option<Instance>, Failure>, took: Duration) {
+pub fn spend(
+    cx: &Context,
+    memory: &mut Memory,
+    resource: &ResourceType,
+    read: &Result<Option<Instance>, Failure>,
+    took: Duration,
+) {
     cx.metrics.cloud_call("read", read.is_ok(), took);
+    if let (Some(lane), Ok(found)) = (&memory.lane, read) {
+        lane.timed(if found.is_some() { "read" } else { "miss" }, resource.name(), took);
+    }
     // Some plugins wait on purpose before they believe that something is gone.
     if let Some(lane) = memory.lane.as_ref().filter(|_| !matches!(read, Ok(None))) {
         lane.budget.lock().record(read.is_ok(), took, memory.usual_read);

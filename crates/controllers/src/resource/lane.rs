@@ -1,8 +1,11 @@
 //! One credential's share of the work. Polls are few and paced; edits go ahead of them.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
-use elevon_managed::Budget;
+use elevon_managed::{Budget, Pace};
 use tokio::{
     sync::{Mutex, OwnedSemaphorePermit, Semaphore},
     time::{Instant, sleep_until},
@@ -18,6 +21,10 @@ pub struct Lane {
     pub budget: parking_lot::Mutex<Budget>,
     polls: Gate,
     edits: Gate,
+    /// For polls and edits together, once the plugin is known to need it.
+    pace: OnceLock<parking_lot::Mutex<Pace>>,
+    /// Only the first in line takes a token, so that a change of pace counts at once.
+    line: Mutex<()>,
 }
 
 /// Held for a pass, but not through a long wait for the cloud.
@@ -34,7 +41,33 @@ struct Gate {
 impl Lane {
     pub fn new(reads_per_second: u32) -> Self {
         let gate = |seats| Gate { seats: Semaphore::new(seats).into(), last: Mutex::default() };
-        Self { budget: Budget::new(reads_per_second).into(), polls: gate(POLLS_AT_ONCE), edits: gate(EDITS_AT_ONCE) }
+        Self {
+            budget: Budget::new(reads_per_second).into(),
+            polls: gate(POLLS_AT_ONCE),
+            edits: gate(EDITS_AT_ONCE),
+            pace: OnceLock::new(),
+            line: Mutex::default(),
+        }
+    }
+
+    pub fn start_pacing(&self, first_retry: Duration) {
+        self.pace.get_or_init(|| Pace::new(first_retry, Instant::now().into()).into());
+    }
+
+    /// Waits until one more pass may call the cloud.
+    pub async fn keep_pace(&self) {
+        let Some(pace) = self.pace.get() else { return };
+        let _first = self.line.lock().await;
+        let wait = pace.lock().take(Instant::now().into());
+        if !wait.is_zero() {
+            tokio::time::sleep(wait).await;
+        }
+    }
+
+    /// Notes a call that has just been answered. `what` and `plugin_type` together say how long it should take.
+    pub fn timed(&self, what: &str, plugin_type: &str, took: Duration) {
+        let now = Instant::now().into_std();
+        self.pace.get().inspect(|pace| pace.lock().record(format!("{what} {plugin_type}"), now - took, now));
     }
 
     pub async fn poll(&self) -> Turn {

@@ -4,6 +4,7 @@
 
 mod act;
 mod compare;
+mod conclude;
 mod connect;
 mod explain;
 mod glance;

@@ -219,7 +219,7 @@ impl Pass<'_> {
             Some(Lookup::Import(id)) => {
                 let start = Instant::now();
                 let read = self.absent_as_none(session.lease.import(resource, id).await, true);
-                super::glance::spend(self.cx, self.memory, &read, start.elapsed());
+                super::glance::spend(self.cx, self.memory, resource, &read, start.elapsed());
                 read.map_err(|it| self.unobserved(&it))?
             }
         };
@@ -311,7 +311,7 @@ impl Pass<'_> {
         };
         let read = self.absent_as_none(read, seeded);
         if is_new {
-            super::glance::spend(self.cx, self.memory, &read, start.elapsed());
+            super::glance::spend(self.cx, self.memory, resource, &read, start.elapsed());
         }
         read
     }

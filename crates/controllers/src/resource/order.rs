@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use elevon_managed::{Advice, Cause, Trouble, api::CRD};
+use elevon_managed::{Advice, Cause, Record, Trouble, api::CRD};
 use elevon_model::{FieldPath, ObjectKey, Problem};
 
 use super::{connect::Session, observe::Sight, pass::Pass};
@@ -29,9 +29,12 @@ pub fn users(cx: &Context, key: &ObjectKey, going: impl Fn(&crate::cache::Cached
         cache.get(user).is_some_and(|it| finalizers.unwrap_or_default().iter().any(|name| it.has_finalizer(name)))
     };
     // Anyone can name another namespace's object. Only someone with a resource in the same account can be in its way.
-    let account = |key: &ObjectKey| Some(cx.records.get(key).ok()??.account);
-    let counts =
-        |user: &&ObjectKey| user.namespace == key.namespace || account(user).is_some_and(|it| Some(it) == account(key));
+    let record = |key: &ObjectKey| cx.records.get(key).ok().flatten();
+    let has_something = |it: &Record| it.may_exist() || it.roll.as_ref().is_some_and(|roll| !roll.entries.is_empty());
+    let is_neighbour = |user: &ObjectKey| {
+        record(user).filter(has_something).zip(record(key)).is_some_and(|(a, b)| a.account == b.account)
+    };
+    let counts = |user: &&ObjectKey| user.namespace == key.namespace || is_neighbour(user);
     let may_be_cycle = cache.index.targets(key).any(going);
     let in_cycle = |user| may_be_cycle && cache.index.chain(key, user, going).is_some();
     cache.index.users(key).filter(in_cloud).filter(counts).filter(|user| !in_cycle(user)).cloned().collect()

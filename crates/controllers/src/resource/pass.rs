@@ -5,10 +5,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use elevon_managed::{
-    Backoff, Cause, Controls, Dialect, Facts, Notice, Permits, Presence, Report, Step, Trouble, decide,
-};
-use elevon_model::{Conditions, ObjectKey, Problem};
+use elevon_managed::{Backoff, Controls, Dialect, Facts, Permits, Report, Step, Trouble, decide};
+use elevon_model::ObjectKey;
 use elevon_plugins::{Failure, Instance, ResourceType};
 use jiff::Timestamp;
 use serde_json::Value;
@@ -17,7 +15,6 @@ use super::{
     Memory, Next, Task,
     compare::{Comparison, Update, Work},
     connect::Session,
-    glance::Rest,
     holds,
     lane::Turn,
     world::Seen,
@@ -26,15 +23,12 @@ use crate::{
     ApiError,
     cache::Cached,
     context::{Context, set_finalizers},
-    events::Event,
     kinds::ManagedKind,
     queue::Slot,
 };
 
 /// Enough for a replacement, its create, an update that completes it, and a look at the result.
 const STEPS_IN_A_PASS: usize = 5;
-/// A failed write is tried again this often before it has to queue with the polls.
-const PROMPT_RETRIES: u32 = 4;
 /// The interval of an object that wants no checks for drift.
 const NEVER: Duration = Duration::from_hours(365 * 24);
 const LONGEST_MESSAGE: usize = 4000;
@@ -52,18 +46,18 @@ pub struct Pass<'a> {
     /// A read that has been made already.
     pub glanced: Option<Box<Result<Option<Instance>, Failure>>>,
     /// The object as the API server has it, and as it is to become.
-    stored: Value,
+    pub stored: Value,
     pub object: Value,
     pub deleting: bool,
     pub report: Report,
     pub interval: Duration,
     pub backoff: Backoff,
     /// Once a step is decided: the digest of the change that waits for a person, or goes ahead with approval, if any.
-    held: Option<Option<String>>,
+    pub held: Option<Option<String>>,
     /// Its replacement is approved, and waits for its users.
     pub making_way: bool,
     /// The type of the resource, if the last step found nothing to do, and nothing in doubt.
-    agreed: Option<ResourceType>,
+    pub agreed: Option<ResourceType>,
 }
 
 /// Why a pass ends early.
@@ -172,6 +166,7 @@ impl Pass<'_> {
         }
         let unready = if self.deleting { None } else { self.prepare().await? };
         let mut session = self.connect().await?;
+        self.keep_pace(&session).await?;
         if self.dialect.is_read_only() {
             return self.query(&session).await;
         }
@@ -183,6 +178,21 @@ impl Pass<'_> {
             }
         }
         Ok(self.next_poll())
+    }
+
+    async fn keep_pace(&mut self, session: &Session) -> Result<(), Stop> {
+        let Some((lane, first_retry)) = self.memory.lane.as_ref().zip(session.access.first_retry) else {
+            return Ok(());
+        };
+        lane.start_pacing(first_retry);
+        if self.glanced.is_none() {
+            self.cx.stopping.run_until_cancelled(lane.keep_pace()).await.ok_or(Stop::Moot)?;
+        }
+        // In that time someone may have paused it, or chosen to keep its resource.
+        if self.cx.get(self.key).is_none_or(|now| now.intent != self.memory.intent) {
+            return Err(Stop::Changed);
+        }
+        Ok(self.dialect.controls(&self.object, &self.world).map(drop)?)
     }
 
     async fn step(
@@ -328,92 +338,5 @@ impl Pass<'_> {
         let mut clean = self.world.redactor.lock().redact(text);
         clean.truncate(clean.floor_char_boundary(LONGEST_MESSAGE));
         clean
-    }
-
-    async fn finish(mut self, outcome: Result<Next, Stop>) -> Next {
-        let next = match self.conclude(outcome).await {
-            Ok(next) => next,
-            Err(Stop::Api(error)) if !error.is_not_found() && !error.is_conflict() => {
-                tracing::warn!("{}: {}", self.key, self.redacted(&error.message));
-                self.retry()
-            }
-            Err(Stop::Api(_)) => self.retry(),
-            Err(Stop::Changed) => Next::Now,
-            Err(_) => self.next_poll(),
-        };
-        // A passing error must not call the replacement off: users that have made way would be created again.
-        if !self.making_way && (self.held.is_some() || self.deleting) {
-            super::order::stop_making_way(self.cx, self.key);
-        }
-        next
-    }
-
-    async fn conclude(&mut self, outcome: Result<Next, Stop>) -> Result<Next, Stop> {
-        self.memory.at_rest = false;
-        let next = match outcome {
-            Ok(_) if self.deleting && !self.is_finalized() => return Err(Stop::Moot),
-            Ok(next) => Some(next),
-            Err(Stop::Trouble(trouble)) => {
-                self.report.trouble = Some(self.deepest(trouble));
-                None
-            }
-            Err(Stop::Api(error)) if matches!(error.code, 400 | 403 | 413 | 422) => {
-                self.object = self.stored.clone();
-                let problem = Problem::new(format!("the API server refused a write: {error}"));
-                self.report.trouble = Some(Cause::Publish.because(problem));
-                None
-            }
-            Err(stop) => return Err(stop),
-        };
-        if self.cx.stopping.is_cancelled() && next.is_none() {
-            // Its trouble may be only that the plugins have been told to stop.
-            return Err(Stop::Moot);
-        }
-        self.save().await?;
-        let was_ready = Conditions::of(&self.stored).is_true("Ready");
-        let changed = self.tell().await?;
-        if !was_ready && Conditions::of(&self.stored).is_true("Ready") {
-            self.celebrate(false).await;
-        }
-        self.record_usage().await;
-
-        let cause = self.report.trouble.as_ref().map(|trouble| trouble.cause);
-        // An approval must outlast a passing error, or the person would have to give it again.
-        if let Some(held) = &self.held {
-            holds::withdraw(self.cx, self.key, held.as_deref()).await?;
-        }
-        // Each user that goes changes the message. One event is enough, and with thousands of them, a pass now and then.
-        let still_in_use = cause == Some(Cause::InUse) && std::mem::replace(&mut self.memory.in_use, true);
-        if still_in_use {
-            self.turn = None;
-            tokio::time::sleep(self.began.elapsed().min(Duration::from_millis(50)) * 4).await;
-        }
-        if let Some(trouble) = self.report.trouble.as_ref().filter(|_| changed && !still_in_use) {
-            let Notice { reason, is_warning } = self.dialect.notice(&self.object, trouble.cause);
-            let message = self.redacted(&trouble.problem.to_string());
-            if !trouble.cause.is_waiting() {
-                tracing::warn!("{}: {message}", self.key);
-            }
-            let event = if is_warning { Event::warning } else { Event::normal };
-            event(&self.object, reason, &message).send(self.cx).await;
-        }
-        self.memory.at_rest = cause.is_none() && self.report.presence == Some(Presence::Exists);
-        let agreed = self.agreed.take().filter(|_| self.memory.at_rest && !self.world.is_unwatched());
-        self.memory.rest = agreed.map(|resource| Rest { interval: self.interval, resource, glances: 0 });
-        Ok(match (cause, next) {
-            (Some(Cause::Access | Cause::Observe | Cause::Publish | Cause::Failed(_)), None) => self.retry(),
-            (_, next) => {
-                self.memory.failures *= u32::from(!self.memory.at_rest);
-                next.unwrap_or_else(|| self.next_poll())
-            }
-        })
-    }
-
-    fn retry(&mut self) -> Next {
-        self.memory.failures = self.memory.failures.saturating_add(1);
-        let delay =
-            self.began.elapsed() + self.backoff.after(self.memory.failures).mul_f64(1.0 + 0.1 * fastrand::f64());
-        let was_read = self.report.trouble.as_ref().is_some_and(|trouble| trouble.cause == Cause::Observe);
-        if self.memory.failures <= PROMPT_RETRIES && !was_read { Next::Soon(delay) } else { Next::After(delay) }
     }
 }

@@ -19,7 +19,7 @@ pub fn expected(kind: &GroupKind, categories: &[String]) -> &'static [&'static s
             &["Synced", "Ready"]
         }
         _ if COMPOSITION.is(kind) => &["ValidPipeline"],
-        _ if is_usage(kind) || categories.iter().any(|it| it == "gcp") => &["Ready"],
+        _ if is_usage(kind) || categories == ["gcp"] => &["Ready"],
         _ if PROVIDER.is(kind) || FUNCTION.is(kind) => &["Installed", "Healthy"],
         _ if POLICY.is(kind) => &["Healthy"],
         _ if CRD.is(kind) || XRD.is(kind) => &["Established"],

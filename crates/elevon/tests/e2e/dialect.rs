@@ -12,7 +12,7 @@ use elevon_plugins::Schemas;
 use elevon_testkit::programs;
 use serde_json::{Value, json};
 
-fn schemas(cloud: Cloud) -> Schemas {
+pub fn schemas(cloud: Cloud) -> Schemas {
     let binary = programs::plugin(["aws", "azurerm", "google"][cloud as usize]);
     let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache/elevon");
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();

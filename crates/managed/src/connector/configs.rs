@@ -12,6 +12,7 @@ use crate::{
     api::APPROVAL,
     json::{digest, text},
     openapi::{Keywords, age_column, boolean, column, integer, list, object, one_of, string, version},
+    pace::GOOGLE_FIRST_RETRY,
     secret_key,
     secrets::{GOOGLE_HOST_VARIABLE, GOOGLE_KEY, Secrets, json_credentials, secrets_of_google_key},
 };
@@ -23,7 +24,6 @@ pub const CONTEXT: FixedKind = FixedKind::new(GROUP, "v1beta1", "ConfigConnector
 pub const NAMESPACE: &str = "cnrm-system";
 
 const BACKOFF: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(120) };
-const FIRST_RETRY: Duration = Duration::from_millis(500);
 /// Every resource names its own project, so no change of credentials can lead to another's namesake.
 const ACCOUNT: &str = "Google Cloud";
 
@@ -132,7 +132,7 @@ impl Settings {
 /// The ConfigConnector's key, or else the host's own identity. Only an administrator writes either.
 fn base_access(connector: &Value, world: &dyn World) -> Result<Access, Trouble> {
     let (spec, config) = (&connector["spec"], json!({"add_terraform_attribution_label": false}));
-    let (source, first_retry) = (Some(connector_key()), Some(FIRST_RETRY));
+    let (source, first_retry) = (Some(connector_key()), Some(GOOGLE_FIRST_RETRY));
     let mut access =
         Access { config, account: ACCOUNT.into(), backoff: BACKOFF, first_retry, source, ..Access::default() };
     if let Some(name) = spec["credentialSecretName"].as_str() {

@@ -18,6 +18,9 @@ use crate::{
     },
 };
 
+/// The description of a field that is in the schema only to be refused.
+pub const UNSUPPORTED: &str = "The plugin cannot send this field.";
+
 impl Kind {
     /// `blocks` are the schemas of [`Self::plugin_types`].
     pub fn crd(self, blocks: &[&Block]) -> Value {
@@ -72,7 +75,7 @@ fn anything() -> Value {
 }
 
 pub fn reference() -> Value {
-    strings(&["external", "kind", "name", "namespace"])
+    strings(&["apiVersion", "external", "kind", "name", "namespace"])
 }
 
 fn spec(fields: &[Field]) -> Value {
@@ -97,10 +100,12 @@ fn property(field: &Field) -> Value {
         }
         Form::Pairs => list(strings(&[entry.key.as_deref().unwrap_or("key"), "value"])),
         Form::Map => map(string()),
+        Form::Values => map(object([("values", list(string()).with("minItems", 1).with("maxItems", 1))])),
+        Form::Keys => strings(&["name!", "namespace"]),
         Form::Entries => map(spec(&field.children)),
         Form::Json | Form::Member | Form::Ignored => return anything().about(&field.about),
         // It stays in the schema so that it can be refused by name. A server would drop it silently.
-        Form::Unsupported => return anything().about("The plugin cannot send this field."),
+        Form::Unsupported => return anything().about(UNSUPPORTED),
     };
     if field.many { list(one) } else { one }.about(&field.about)
 }

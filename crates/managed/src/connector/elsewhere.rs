@@ -31,10 +31,10 @@ pub fn elsewhere(wanted: &GroupKind, plugin_types: &[&str]) -> Option<Problem> {
         closest(name, Kind::all().map(Kind::name)).filter(|_| known.is_none()).map(|it| format!("Did you mean {it}?"))
     };
     let fix = beta.or_else(|| as_upbound(wanted)).or_else(stable).or_else(misspelt).unwrap_or_else(|| {
-        let plugin = if known.is_some_and(|kind| kind.row.unmapped == Some(Unmapped::BetaOnly)) {
-            "google-beta"
-        } else {
-            "google"
+        let plugin = match known.and_then(|kind| kind.row.unmapped) {
+            Some(Unmapped::BetaOnly) => "google-beta",
+            Some(Unmapped::NoResource | Unmapped::Removed | Unmapped::ExternalOnly) => return String::new(),
+            Some(Unmapped::DifferentShape) | None => "google",
         };
         format!("A Provider with the package {} serves every type of that plugin as a kind", package(plugin))
     });

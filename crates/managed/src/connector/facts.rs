@@ -177,6 +177,8 @@ pub enum Spelling {
     Pairs,
     Map,
     Entries,
+    Values,
+    Keys,
 }
 
 /// A B-tree's nodes would mostly be empty, and these values are large.

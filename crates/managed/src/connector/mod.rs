@@ -25,6 +25,7 @@ mod template;
 mod translate;
 
 pub use configs::{CONNECTOR, CONTEXT, Impersonation, NAMESPACE, connector_key, is_namespaced, problem_of};
+pub use crd::UNSUPPORTED;
 use elevon_model::FieldPath;
 pub use elsewhere::elsewhere;
 pub use kind::Kind;

@@ -23,7 +23,7 @@ const UNKNOWN: &str = "unknown";
 pub struct Reader<'a> {
     /// `None` when a manifest is only checked.
     world: Option<&'a dyn World>,
-    namespace: String,
+    pub namespace: String,
     pub problems: Vec<Problem>,
     pub links: Vec<Link>,
     /// For each resource that contains this one, the objects that may stand for it.

@@ -135,7 +135,28 @@ impl Realisation {
         if reader.trouble().is_none() {
             self.demand(object, &self.block, &config, &mut Vec::new(), &mut reader.problems);
         }
+        if reader.trouble().is_none() {
+            reader.problems.extend(
+                self.unplaced(&config)
+                    .map(|name| Problem::new("is required").at(self.field(object, &[Step::Attribute(name.into())]))),
+            );
+        }
         (config, defaulted)
+    }
+
+    /// A part of the resource's id that `config` lacks. The plugin would look for a zone or region in its own settings,
+    /// and without the id, a resource whose create was cut short could not be found.
+    fn unplaced(&self, config: &Value) -> Option<&'static str> {
+        let Variant { id, name, server_id, name_template, .. } = self.variant;
+        let is_lacking = |variable: &&str| {
+            let is_own = [name, server_id].iter().any(|own| own.as_deref() == Some(variable)) || *variable == "value";
+            !is_own && text(at(config, variable)).is_empty()
+        };
+        let lacking = |template: &'static String| {
+            let each: Option<Vec<_>> = template.split('|').map(|it| variables(it).find(is_lacking)).collect();
+            each?.pop()
+        };
+        lacking(id).or_else(|| lacking(name_template.as_ref()?))
     }
 
     /// A schema cannot require what any of several fields, or an annotation, may give.

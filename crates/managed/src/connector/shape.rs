@@ -48,6 +48,10 @@ pub enum Form {
     Map,
     /// A map of objects, for a plugin's list of blocks.
     Entries,
+    /// A map of `{values: [one]}`, for a plugin's map.
+    Values,
+    /// Names a Secret that has a key for each attribute of a block.
+    Keys,
     /// Accepted, and not sent.
     Ignored,
     /// Upstream has it and the plugin does not, so setting it is refused.
@@ -266,10 +270,12 @@ impl<'a> Builder<'a> {
             Some(Spelling::Pairs) => Form::Pairs,
             Some(Spelling::Map) => Form::Map,
             Some(Spelling::Entries) => Form::Entries,
+            Some(Spelling::Values) => Form::Values,
+            Some(Spelling::Keys) => Form::Keys,
         };
         let repeats = part.is_some_and(Part::repeats);
         let children = match (part, &form) {
-            (Some(Part::Block(it)), Form::Object | Form::Entries) => {
+            (Some(Part::Block(it)), Form::Object | Form::Entries | Form::Keys) => {
                 self.children(&it.block, attribute, entry.key.as_ref())
             }
             _ => Vec::new(),

@@ -107,6 +107,20 @@ impl Translator<'_, '_> {
                 Some(Value::Object(items(given).iter().map(|it| (text(&it[key]), text(&it["value"]).into())).collect()))
             }
             Form::Map => Some(members(given).map(|(name, value)| json!({key: name, "value": value})).collect()),
+            Form::Values => {
+                Some(Value::Object(members(given).map(|(name, it)| (name.clone(), it["values"][0].clone())).collect()))
+            }
+            Form::Keys if given["namespace"].as_str().is_some_and(|it| it != self.reader.namespace) => self
+                .reader
+                .refuse(&path.field("namespace"), "names another namespace", "Put the Secret beside this object"),
+            Form::Keys => {
+                let read = |child: &Field| {
+                    let key = child.below(&field.attribute);
+                    let reference = json!({"valueFrom": {"secretKeyRef": {"name": given["name"], "key": key}}});
+                    (key.to_owned(), self.reader.secret(&reference, path).into())
+                };
+                Some(Value::Object(field.children.iter().map(read).collect()))
+            }
             Form::Entries => {
                 let entry = |(name, value): (&String, &Value)| {
                     let mut block = json!({key: name});

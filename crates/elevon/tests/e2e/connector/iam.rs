@@ -71,6 +71,7 @@ fn grants_on_one_policy_lose_none(google: &Google) {
     let viewers = (0..8).map(|number| format!("iampolicymember/viewer-{number}")).collect::<Vec<_>>().join(" ");
     google.until_up_to_date(&format!("{viewers} iampartialpolicy/team iamauditconfig/audit"));
     assert_eq!(google.cloud.grants(PROJECT).len(), 11);
+    assert!(google.refusal(&viewer(0).replace("roles/viewer", "roles/owner")).contains("role is immutable"));
     assert_eq!(google.cloud.get(&format!("{PROJECT}:iam")).unwrap()["auditConfigs"][0]["service"], "allServices");
     let status =
         &google.until("iampartialpolicy/team", |it| it["status"]["allBindings"].to_string().contains("v7@"))["status"];

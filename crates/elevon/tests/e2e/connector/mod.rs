@@ -3,6 +3,7 @@
 mod behaviour;
 mod iam;
 mod platform;
+mod table;
 mod tenants;
 
 use elevon_testkit::eventually;

@@ -35,7 +35,13 @@ fn a_namespace_acts_as_the_account_that_an_administrator_gave_it(server: Server)
         "",
         &format!("googleServiceAccount: {own}"),
     )]);
-    if server == Server::Kubernetes {
+    if server == Server::Embedded {
+        google.ok("create rolebinding developer -n shop --clusterrole=cnrm-admin --user=developer");
+        let may =
+            |what| google.kubectl.run(&["auth", "can-i", "create", what, "-n", "shop", "--as=developer"]).succeeded();
+        elevon_testkit::eventually(crate::harness::PATIENCE, "the role to cover topics", || may("pubsubtopics"));
+        assert!(!may("configconnectorcontexts"));
+    } else {
         google.approve(&google.until_reason(
             "pubsubtopic/orders -n shop",
             "UpdateFailed",

@@ -23,7 +23,7 @@ fn fixed(name: &'static str, schema: Value) -> (&'static str, Value) {
 
 /// Those of the spec and the status.
 pub fn schemas(builtin: Builtin) -> (Value, Value) {
-    let target = fixed("resourceRef!", strings(&["apiVersion", "external", "kind!", "name", "namespace"]));
+    let target = fixed("resourceRef!", reference().with("required", ["kind"]));
     let role = || string().with("pattern", r"^((projects|organizations)/[^/]+/)?roles/[\w_\.]+$");
     let condition = || strings(&["description", "expression!", "title!"]);
     let bindings = |member| list(object([("role!", role()), ("condition", condition()), ("members", list(member))]));

@@ -4,6 +4,7 @@ use super::{Source, invalid, set};
 use crate::{
     Access, Trouble,
     json::{members, text},
+    pace::GOOGLE_FIRST_RETRY,
     secrets::{GOOGLE_HOST_VARIABLE, GOOGLE_KEY, secrets_of_google_key},
 };
 
@@ -14,7 +15,7 @@ pub fn access(source: &Source<'_>, object: &Value) -> Result<Access, Trouble> {
     let project = project.chain([&spec["projectID"]]).map(text).find(|it| !it.is_empty()).unwrap_or_default();
     let account = project.trim_start_matches("projects/").to_owned();
     let config = json!({"project": account, "add_terraform_attribution_label": false});
-    let mut access = Access { config, account, ..Access::default() };
+    let mut access = Access { config, account, first_retry: Some(GOOGLE_FIRST_RETRY), ..Access::default() };
     set(
         &mut access.config,
         [("user_project_override", &spec["userProjectOverride"]), ("billing_project", &spec["billingProject"])],
