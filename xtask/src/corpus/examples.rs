@@ -21,22 +21,28 @@ pub struct Example {
 impl Example {
     /// Those whose path contains one of `wanted`, or all.
     pub fn read_all(corpus: &Path, wanted: &[String]) -> Result<Vec<Self>> {
-        let (root, placeholder) =
-            (corpus.join("examples"), Regex::new(r"\$\{(Rand\.[A-Za-z0-9]+|data\.[A-Za-z0-9_.]+)\}")?);
-        let mut examples = Vec::new();
+        let (root, mut examples) = (corpus.join("examples"), Vec::new());
         for cloud in Cloud::ALL {
-            for file in files(&root.join(cloud.name()))? {
-                let path = file.strip_prefix(&root)?.display().to_string();
-                if wanted.is_empty() || wanted.iter().any(|part| path.contains(part)) {
-                    let text = fs::read_to_string(&file)?;
-                    let text = placeholder.replace_all(&text, |found: &Captures<'_>| fill(&found[1])).into_owned();
-                    let objects =
-                        manifest::read(&path, text.as_bytes()).into_iter().flatten().map(|it| it.object).collect();
-                    examples.push(Self { path, cloud, text, objects });
-                }
-            }
+            examples.extend(Self::read_folder(&root, cloud.name(), cloud, wanted)?);
         }
         ensure!(!examples.is_empty(), "no example in {} has such a path", root.display());
+        Ok(examples)
+    }
+
+    /// Their paths are below `root`.
+    pub fn read_folder(root: &Path, folder: &str, cloud: Cloud, wanted: &[String]) -> Result<Vec<Self>> {
+        let placeholder = Regex::new(r"\$\{(Rand\.[A-Za-z0-9]+|data\.[A-Za-z0-9_.]+|[A-Z_0-9]+\?)\}")?;
+        let mut examples = Vec::new();
+        for file in files(&root.join(folder))? {
+            let path = file.strip_prefix(root)?.display().to_string();
+            if wanted.is_empty() || wanted.iter().any(|part| path.contains(part)) {
+                let text = fs::read_to_string(&file)?;
+                let text = placeholder.replace_all(&text, |found: &Captures<'_>| fill(&found[1])).into_owned();
+                let objects =
+                    manifest::read(&path, text.as_bytes()).into_iter().flatten().map(|it| it.object).collect();
+                examples.push(Self { path, cloud, text, objects });
+            }
+        }
         Ok(examples)
     }
 }

@@ -1,5 +1,6 @@
 //! `cargo xtask corpus`: other people's CRDs and examples against Elevon. docs/coverage.md is the result.
 
+mod connector;
 mod converge;
 mod crds;
 mod examples;
@@ -67,6 +68,8 @@ pub enum Stage {
     Plan,
     /// Create, poll and delete AWS examples on moto, through `elevon serve`
     Moto,
+    /// Compare Config Connector's CRDs, and validate and plan its samples and the blueprints
+    Connector,
     #[value(skip)]
     Account,
 }
@@ -93,6 +96,10 @@ pub async fn run(args: Args) -> Result<()> {
                 render::run(&args.corpus, &args.example, peers, &bench()?, &kept)?
             }
             (Stage::Plan, _) => plan::run(&examples, &catalog).await?,
+            (Stage::Connector, _) => {
+                connector::run(&args.corpus, &catalog.schemas[&Cloud::Gcp], &bench()?, &root.join("docs/coverage.md"))
+                    .await?
+            }
             (_, Some(kubeconfig)) => converge::on_account(&examples, &catalog, kubeconfig).await?,
             (_, None) => converge::on_moto(&examples, &catalog, &bench()?).await?,
         };

@@ -33,7 +33,7 @@ const NO_PLAN: &str = "read-only";
 pub const RANKING: [&str; 8] = [PLANNED, NO_PLAN, REFUSED, UNTRANSLATED, ASKS_CLOUD, UNRESOLVED, INCOMPLETE, INVALID];
 
 /// Stands for an unknown value while it passes through manifests.
-const LATER: &str = "known-after-apply";
+pub const LATER: &str = "known-after-apply";
 
 struct Planner {
     pool: Pool,
@@ -51,7 +51,6 @@ pub async fn run(examples: &[Example], catalog: &Catalog) -> Result<Findings> {
         let (env, credentials) = match cloud {
             Cloud::Aws => (moto.plugin_env().into_iter().collect(), AWS_CREDENTIALS.into()),
             Cloud::Azure => (sandbox.env(), sandbox.credentials().sdk_auth().to_string()),
-            // The sandbox knows no host of Google's, and refuses to connect to one.
             Cloud::Gcp => (sandbox.env(), "only-for-a-stand-in".into()),
         };
         let pool = Pool::new(PoolOptions { call_timeout: Duration::from_secs(30), ..PoolOptions::default() });
@@ -154,7 +153,7 @@ impl Planner {
     }
 }
 
-fn replace(value: &mut Planned, is_wanted: &dyn Fn(&Planned) -> bool, with: &Planned) {
+pub fn replace(value: &mut Planned, is_wanted: &dyn Fn(&Planned) -> bool, with: &Planned) {
     match value {
         _ if is_wanted(value) => value.clone_from(with),
         Planned::List(items) => items.iter_mut().for_each(|item| replace(item, is_wanted, with)),

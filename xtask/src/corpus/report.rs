@@ -29,7 +29,6 @@ pub fn write(results: &Path, docs: &Path, catalog: &Catalog) -> Result<()> {
     let rows = write_kinds(&docs.join("kinds.csv"), catalog, &columns)?;
 
     let file = docs.join("coverage.md");
-    let mut page = fs::read_to_string(&file)?;
     let pairs = |findings: &Findings| findings.0.iter().map(|it| (it.kind.clone(), it.outcome.clone())).collect();
     let on_aws =
         rows.iter().filter(|(kind, _)| cloud_of(kind) == "aws").map(|(kind, cells)| (kind.clone(), cells[2].clone()));
@@ -45,12 +44,17 @@ pub fn write(results: &Path, docs: &Path, catalog: &Catalog) -> Result<()> {
         ("moto", "Kinds", on_aws.filter(|(_, outcome)| !outcome.is_empty()).collect()),
     ];
     for (name, unit, outcomes) in tables.iter().filter(|(.., outcomes)| !outcomes.is_empty()) {
-        let (start, end) = (format!("<!-- {name} -->\n"), "<!-- end -->");
-        let (before, rest) = page.split_once(&start).with_context(|| format!("coverage.md lacks {start}"))?;
-        let after = rest.split_once(end).context("a table of coverage.md has no end")?.1;
-        page = [before, &start, &table(unit, outcomes)?, end, after].concat();
+        fill(&file, name, &table(unit, outcomes)?)?;
     }
-    Ok(fs::write(file, page)?)
+    Ok(())
+}
+
+/// Replaces the table that follows `<!-- NAME -->` in a page.
+pub fn fill(file: &Path, name: &str, table: &str) -> Result<()> {
+    let (page, start, end) = (fs::read_to_string(file)?, format!("<!-- {name} -->\n"), "<!-- end -->");
+    let (before, rest) = page.split_once(&start).with_context(|| format!("coverage.md lacks {start}"))?;
+    let after = rest.split_once(end).context("a table of coverage.md has no end")?.1;
+    Ok(fs::write(file, [before, &start, table, end, after].concat())?)
 }
 
 fn write_kinds(file: &Path, catalog: &Catalog, columns: &[Findings; 4]) -> Result<BTreeMap<String, Vec<String>>> {

@@ -60,7 +60,7 @@ pub fn run(corpus: &Path, examples: &[Example], bench: &Bench) -> Result<Finding
 }
 
 /// One entry for each document, in order.
-fn ask_elevon(examples: &[&Example], bench: &Bench) -> Result<Vec<Value>> {
+pub fn ask_elevon(examples: &[&Example], bench: &Bench) -> Result<Vec<Value>> {
     let folder = temp_dir();
     for (number, example) in examples.iter().enumerate() {
         fs::write(folder.path().join(format!("{number:06}.yaml")), &example.text)?;
@@ -71,14 +71,14 @@ fn ask_elevon(examples: &[&Example], bench: &Bench) -> Result<Vec<Value>> {
     serde_json::from_str(&output.stdout).with_context(|| output.stderr)
 }
 
-struct Upstream {
-    crds: BTreeMap<GroupKind, Value>,
-    compiled: HashMap<(GroupKind, String), Schema>,
+pub struct Upstream {
+    pub crds: BTreeMap<GroupKind, Value>,
+    pub compiled: HashMap<(GroupKind, String), Schema>,
 }
 
 impl Upstream {
     /// The problems of an object as it is, and with its singletons put right. None if its version is not served.
-    fn review(&mut self, kind: &GroupKind, object: &Value) -> Option<[Vec<Problem>; 2]> {
+    pub fn review(&mut self, kind: &GroupKind, object: &Value) -> Option<[Vec<Problem>; 2]> {
         let name = object["apiVersion"].as_str()?.rsplit('/').next()?;
         let version = items(&self.crds.get(kind)?["spec"]["versions"])
             .iter()
