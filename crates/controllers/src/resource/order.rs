@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use elevon_managed::{Advice, Cause, Record, Trouble, api::CRD};
+use elevon_managed::{Advice, Cause, Record, Trouble};
 use elevon_model::{FieldPath, ObjectKey, Problem};
 
 use super::{connect::Session, observe::Sight, pass::Pass};
@@ -121,14 +121,6 @@ impl Pass<'_> {
                 .for_each(|member| routing::wake(self.cx, member, Wake::Now));
         }
         Cause::Cycle.because(problem)
-    }
-
-    pub fn kind_is_being_deleted(&self) -> bool {
-        self.deleting
-            && self
-                .cx
-                .get(&CRD.group_kind().object(None, &self.kind.endpoint.definition_name()))
-                .is_some_and(|it| it.deleting)
     }
 
     pub fn targets_being_replaced(&self) -> Vec<ObjectKey> {

@@ -24,6 +24,7 @@ use crate::{
     cache::Cached,
     context::{Context, set_finalizers},
     kinds::ManagedKind,
+    packages::crds,
     queue::Slot,
 };
 
@@ -49,6 +50,8 @@ pub struct Pass<'a> {
     pub stored: Value,
     pub object: Value,
     pub deleting: bool,
+    /// The deletion comes from its kind's definition being deleted.
+    kind_deleted: bool,
     pub report: Report,
     pub interval: Duration,
     pub backoff: Backoff,
@@ -118,6 +121,7 @@ pub async fn run(task: &mut Task, turn: Turn, glanced: Option<Box<Result<Option<
         glanced,
         object: stored.clone(),
         deleting: cached.deleting,
+        kind_deleted: false,
         report: Report::default(),
         interval: cx.options.poll_interval,
         backoff: Backoff::default(),
@@ -156,7 +160,8 @@ impl Pass<'_> {
         if self.interval == NEVER && self.memory.is_poll {
             return Err(Stop::Moot);
         }
-        let outlives = !controls.permits.delete || (controls.outlives_kind && self.kind_is_being_deleted());
+        self.kind_deleted = self.deleting && crds::is_being_deleted(self.cx, &self.kind.endpoint).await?;
+        let outlives = !controls.permits.delete || (controls.outlives_kind && self.kind_deleted);
         if self.deleting && (outlives || self.dialect.is_read_only()) {
             return self.release().await;
         }
@@ -230,7 +235,7 @@ impl Pass<'_> {
             rebuilt: session.record.rebuilt,
             targets_unready: unready.is_some() && doomed_by.is_none(),
             in_use: users.is_some(),
-            kind_deleted: self.kind_is_being_deleted(),
+            kind_deleted: self.kind_deleted,
             futile_until: self
                 .memory
                 .futile
