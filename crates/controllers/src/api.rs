@@ -154,6 +154,10 @@ impl Api {
         Self(client)
     }
 
+    pub(crate) fn client(&self) -> kube::Client {
+        self.0.clone()
+    }
+
     pub async fn get(&self, at: &Endpoint, key: &ObjectKey) -> Result<Option<Value>, ApiError> {
         absent_as_none(self.call(Method::GET, at.item(key), at.accept(false), Vec::new()).await)
     }

@@ -129,6 +129,10 @@ impl Cache {
         self.kinds.get(kind).into_iter().flat_map(|objects| objects.by_key.values())
     }
 
+    pub fn kinds(&self) -> impl Iterator<Item = &GroupKind> {
+        self.kinds.keys()
+    }
+
     pub fn select(&self, selection: &Selection) -> Vec<&Arc<Cached>> {
         let Some(objects) = self.kinds.get(&selection.kind) else { return Vec::new() };
         let first = selection.kind.object(selection.namespace.as_deref(), "");

@@ -56,6 +56,20 @@ impl Discovery {
         Ok(version.kinds.get(kind).cloned())
     }
 
+    /// For a kind that is known only by its group. The server lists the version that it prefers first.
+    pub async fn find_any_version(&self, kind: &GroupKind) -> Result<Option<Arc<Served>>, ApiError> {
+        if kind.group.is_empty() {
+            return self.find("v1", &kind.kind).await;
+        }
+        let group = self.api.document(format!("/apis/{}", escape(&kind.group))).await?.unwrap_or_default();
+        for version in items(&group["versions"]).iter().filter_map(|it| it["groupVersion"].as_str()) {
+            if let Some(served) = self.find(version, &kind.kind).await? {
+                return Ok(Some(served));
+            }
+        }
+        Ok(None)
+    }
+
     /// After a definition in this group has changed or gone.
     pub fn forget(&self, group: &str) {
         self.versions.lock().retain(|api_version, _| api_version.split_once('/').is_none_or(|it| it.0 != group));

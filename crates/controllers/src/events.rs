@@ -39,7 +39,7 @@ impl Event {
     }
 
     /// The audit log copies these, which is how it comes to name the cause of each cloud write.
-    pub fn audited(mut self, facts: [(&str, String); 3]) -> Self {
+    pub fn audited(mut self, facts: impl IntoIterator<Item = (&'static str, String)>) -> Self {
         self.0["metadata"]["annotations"] =
             facts.into_iter().map(|(name, value)| (format!("audit.elevon.dev/{name}"), value)).collect();
         self

@@ -22,6 +22,7 @@ mod resource;
 mod routing;
 mod secrets;
 mod startup;
+mod sync;
 mod watch;
 
 use std::{sync::Arc, time::Duration};
@@ -56,6 +57,8 @@ pub struct Options {
     pub function_timeout: Duration,
     /// Namespaces that may use the host's identity, files and environment. `*` is all.
     pub trusted_namespaces: Vec<String>,
+    /// The name that cluster selectors know this cluster by.
+    pub cluster_name: Option<String>,
     /// The `clientConfig` by which the API server reaches [`Controllers::convert`].
     pub conversion_webhook: Value,
 }
@@ -112,6 +115,11 @@ impl Controllers {
     /// Why someone may not delete this object.
     pub async fn admit_deletion(&self, deletion: Deletion<'_>) -> Result<(), String> {
         admission::admit_deletion(&self.0, deletion).await
+    }
+
+    /// Has every RootSync and RepoSync fetch its source at once, and returns how many there are.
+    pub fn fetch_sources(&self) -> usize {
+        sync::fetch_now(&self.0)
     }
 
     /// In Prometheus' text format.

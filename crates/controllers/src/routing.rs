@@ -41,6 +41,7 @@ pub fn changed(cx: &Arc<Context>, key: &ObjectKey, change: &Change) {
         key.name.split_once('.').inspect(|(_, group)| cx.discovery.forget(group));
     }
     composition::changed(cx, key, change);
+    crate::sync::changed(cx, key, change);
     let woken = concerned(cx, &cx.cache.read(), key, change);
     woken.iter().for_each(|(key, why)| wake(cx, key, *why));
 }

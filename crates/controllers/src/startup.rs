@@ -59,6 +59,7 @@ pub async fn start(cx: &Arc<Context>) -> Result<(), StartError> {
     watch_all(cx, &connectors).await;
 
     watch_all(cx, &composition::endpoints()).await;
+    crate::sync::start(cx).await?;
 
     let restored =
         cx.api.get(&CONFIG_MAP.into(), &CONFIG_MAP.group_kind().object(Some(SYSTEM_NAMESPACE), "restored")).await?;

@@ -89,6 +89,10 @@ pub struct ControlFlags {
     /// Namespaces that may use this host's identity, files and environment, and choose endpoints; or `*`
     #[arg(long, env = "ELEVON_TRUST_NAMESPACES", value_name = "LIST", value_delimiter = ',')]
     pub trust_namespaces: Vec<String>,
+
+    /// The name that the cluster selectors of a synced source know this control plane by
+    #[arg(long, env = "ELEVON_CLUSTER_NAME", value_name = "NAME")]
+    pub cluster_name: Option<String>,
 }
 
 impl ControlFlags {
@@ -103,6 +107,7 @@ impl ControlFlags {
             allow_dropping_all: self.allow_dropping_all,
             function_timeout: self.function_timeout,
             trusted_namespaces: self.trust_namespaces.clone(),
+            cluster_name: self.cluster_name.clone(),
             conversion_webhook,
         })
     }

@@ -6,13 +6,11 @@ use std::path::{Path, PathBuf};
 
 use elevon_model::manifest::{self, MAX_FILE_BYTES, Manifest};
 
-const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
-
 #[derive(clap::Args)]
 pub struct Input {
     /// A file of manifests, a folder of such files, or - for standard input. May be repeated
     #[arg(short, long = "filename", value_name = "PATH", required = true, num_args = 1.., value_hint = clap::ValueHint::AnyPath)]
-    files: Vec<PathBuf>,
+    pub files: Vec<PathBuf>,
 
     /// Read the folders inside folders, too
     #[arg(short = 'R', long)]
@@ -66,7 +64,7 @@ impl Input {
             // Hidden entries belong to editors and tools, and a link to a folder can lead in a circle.
             _ if path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")) => false,
             true => self.recursive && !path.is_symlink(),
-            false => path.extension().is_some_and(|it| EXTENSIONS.iter().any(|known| it.eq_ignore_ascii_case(known))),
+            false => manifest::is_manifest(path),
         });
         Ok(paths.iter().flat_map(|path| self.read_path(path)).collect())
     }

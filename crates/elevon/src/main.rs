@@ -13,6 +13,7 @@ mod rollout;
 mod sandbox;
 mod serve;
 mod signals;
+mod sync;
 mod terminal;
 mod trace;
 mod validate;
@@ -46,6 +47,9 @@ enum Command {
     Trace(trace::Args),
     /// Print what a Composition makes of a composite, without a server
     Render(Box<render::Args>),
+    /// Look at the RootSyncs and RepoSyncs
+    #[command(subcommand)]
+    Sync(sync::Command),
     /// Check manifests, without a server
     Validate(validate::Args),
     /// Print a kubeconfig for a user, with a credential that expires
@@ -69,6 +73,7 @@ async fn run(command: Command) -> Result<()> {
         Command::Delete(args) => apply::run(args, Goal::Gone).await,
         Command::Trace(args) => trace::run(args).await,
         Command::Render(args) => render::run(*args).await,
+        Command::Sync(command) => sync::run(command).await,
         Command::Validate(args) => validate::run(args).await,
         Command::Kubeconfig(args) => administer::kubeconfig(args).await,
         Command::Backup(args) => administer::backup(args).await,

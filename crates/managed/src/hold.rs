@@ -36,6 +36,8 @@ pub enum HeldAction {
     AssumeNotCreated,
     /// Let a namespace act as a cloud identity.
     Impersonate,
+    /// Sync a commit that removes much of what its source had declared.
+    Prune,
 }
 
 /// One line of a diff, fit to be shown to anyone who may read the object.

@@ -1,12 +1,61 @@
-//! Finds a provider plugin: in the operator's folders, in Terraform's caches, in ours, or else by downloading it.
+//! What Elevon fetches from elsewhere.
+//!
+//! A [`Finder`] finds a provider plugin: in the operator's folders, in Terraform's caches, in ours, or else by downloading
+//! it. A [`Fetcher`] keeps a copy of a git repository, an OCI image or a Helm chart, and renders its manifests.
 
 mod address;
+mod auth;
+mod chart;
+mod checkout;
 mod conda;
+mod fetcher;
 mod finder;
+mod git;
+mod kustomize;
 mod mirror;
+mod oci;
+mod program;
 mod registry;
 mod signature;
+mod unpack;
+mod web;
 
 pub use address::{InvalidAddress, PluginAddress};
+pub use auth::{Access, Auth, GitHubApp, GoogleIdentity, Login};
+pub use chart::Chart;
+pub use checkout::{Checkout, Rendered};
+pub use fetcher::{Fetcher, Origin, RenderError};
 pub use finder::{FindError, Finder, Progress, Source, terraform_caches};
+pub use git::{Git, split_login};
+pub use oci::{Image, Layer, Manifest, Registry};
 pub use reqwest::Url;
+pub use unpack::Unpacker;
+
+/// Of a source's manifests, of a download, and of what an archive unpacks to.
+const MAX_SOURCE_BYTES: u64 = 512 << 20;
+const MAX_FILES: usize = 200_000;
+
+/// Why a source cannot be fetched or read, in words for its owner.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct SourceError(String);
+
+impl SourceError {
+    fn new(what: impl ToString) -> Self {
+        Self(what.to_string())
+    }
+
+    fn too_large(what: &str) -> Self {
+        Self(format!("{what} is larger than {} MiB. Split it", MAX_SOURCE_BYTES >> 20))
+    }
+
+    fn too_many_files() -> Self {
+        Self(format!("the source has more than {MAX_FILES} files. Split it"))
+    }
+}
+
+impl From<std::io::Error> for SourceError {
+    fn from(error: std::io::Error) -> Self {
+        Self::new(error)
+    }
+}

@@ -1,6 +1,5 @@
 //! The provider registry protocol. An archive is used only if its digest is in a list that the publisher signed.
 
-use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -13,11 +12,10 @@ use tokio::io::AsyncWriteExt;
 use crate::address::platform;
 use crate::finder::{Miss, Report, unpack};
 use crate::mirror::MAX_PLUGIN_BYTES;
-use crate::{PluginAddress, Progress, signature};
+use crate::{PluginAddress, Progress, signature, web};
 
 /// Short, so that a network that drops the packets soon leads to the next source.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
-const READ_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_DOCUMENT_BYTES: usize = 4 << 20;
 
 #[derive(Deserialize)]
@@ -85,14 +83,7 @@ struct Registry(Client);
 
 impl Registry {
     fn new(root: &Url) -> Result<Self, Miss> {
-        // It fails if a provider is already installed, which is all that we need.
-        #[expect(deprecated, reason = "ring has no post-quantum exchange, but it is our one provider")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let client = Client::builder()
-            .user_agent(concat!("elevon/", env!("CARGO_PKG_VERSION")))
-            .https_only(root.scheme() == "https")
-            .connect_timeout(CONNECT_TIMEOUT)
-            .read_timeout(READ_TIMEOUT);
+        let client = web::builder().https_only(root.scheme() == "https").connect_timeout(CONNECT_TIMEOUT);
         client.build().map(Self).map_err(unreachable)
     }
 
@@ -153,7 +144,5 @@ fn too_large(response: &Response) -> Miss {
 }
 
 fn unreachable(error: reqwest::Error) -> Miss {
-    let host = error.url().map_or("the registry", Url::authority);
-    let cause = std::iter::successors(error.source(), |&cause| cause.source()).last().unwrap_or(&error);
-    Miss::Unavailable(format!("cannot reach {host} ({cause})"))
+    Miss::Unavailable(web::describe(&error, "the registry"))
 }

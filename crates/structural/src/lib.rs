@@ -34,6 +34,7 @@ mod prune;
 mod review;
 mod rules;
 mod schema;
+pub mod selector;
 mod shape;
 mod validate;
 

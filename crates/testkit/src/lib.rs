@@ -3,20 +3,24 @@
 //! Everything here is synchronous, listens on loopback only, and panics on failure with what a person needs to know.
 
 mod cluster;
+mod forge;
 mod function;
 mod kubectl;
 mod moto;
 mod ports;
 mod process;
 pub mod programs;
+mod repository;
 mod wait;
 
 pub use cluster::{Cluster, ClusterOptions};
+pub use forge::Forge;
 pub use function::{FunctionOptions, PythonFunction};
 pub use kubectl::Kubectl;
 pub use moto::Moto;
 pub use ports::free_port;
 pub use process::{Output, Process, run};
+pub use repository::Repository;
 pub use wait::{Outcome, eventually};
 
 /// A folder that is removed when the value is dropped.

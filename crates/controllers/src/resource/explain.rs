@@ -96,7 +96,7 @@ impl Pass<'_> {
                 format!("the resource was there before this object, and differs in {}", fields(changes)),
                 format!("If it is yours, run {approve}; otherwise give this object another name"),
             ),
-            (HeldAction::Delete, _) => {
+            (HeldAction::Delete | HeldAction::Prune, _) => {
                 let why = if *owner == Owner::Stranger { "the resource was there before this object" } else { "the object is being deleted along with its kind" };
                 let fix = format!("Run {approve} to delete the resource. To keep it, {}", advice(Advice::KeepIt));
                 (format!("The deletion is held because {why}. Approving deletes the resource."), format!("the deletion is held because {why}"), fix)

@@ -4,7 +4,6 @@ mod batch;
 mod board;
 mod kinds;
 mod parts;
-mod readiness;
 mod target;
 mod view;
 
@@ -17,6 +16,8 @@ use kube::Client;
 use tokio::sync::Semaphore;
 
 use self::batch::{Batch, Sent};
+use elevon_sync::readiness;
+
 use self::board::{Board, State};
 use self::kinds::Kinds;
 use self::target::Target;

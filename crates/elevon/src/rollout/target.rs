@@ -2,10 +2,9 @@
 
 use std::collections::HashMap;
 
-use elevon_compose::api::{COMPOSITION, ENVIRONMENT_CONFIG, FUNCTION, XRD};
-use elevon_managed::api::{CRD, DEFINITION, NAMESPACE, POLICY, PROVIDER};
 use elevon_model::manifest::Manifest;
 use elevon_model::{FieldPath, ObjectKey};
+use elevon_sync::Stage;
 
 use crate::input::Entry;
 
@@ -13,20 +12,6 @@ pub struct Target {
     pub manifest: Manifest,
     pub key: ObjectKey,
     pub api_version: String,
-}
-
-/// Each stage may need those before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Stage {
-    Namespaces,
-    /// Whatever brings new kinds.
-    Kinds,
-    /// Secrets, access rules and the like.
-    BuiltIn,
-    /// ProviderConfigs, Compositions and what those read.
-    Settings,
-
-    Resources,
 }
 
 impl Target {
@@ -60,21 +45,7 @@ impl Target {
     }
 
     pub fn stage(&self) -> Stage {
-        let kind = &self.key.kind;
-        if NAMESPACE.is(kind) {
-            Stage::Namespaces
-        } else if [CRD, PROVIDER, POLICY, DEFINITION, XRD, FUNCTION].iter().any(|fixed| fixed.is(kind)) {
-            Stage::Kinds
-        } else if kind.group.is_empty() || kind.group.ends_with(".k8s.io") {
-            Stage::BuiltIn
-        } else if matches!(&*kind.kind, "ProviderConfig" | "ClusterProviderConfig")
-            || COMPOSITION.is(kind)
-            || ENVIRONMENT_CONFIG.is(kind)
-        {
-            Stage::Settings
-        } else {
-            Stage::Resources
-        }
+        Stage::of(&self.key.kind)
     }
 
     /// As in `network.yaml:12`.

@@ -1,6 +1,7 @@
 //! `elevon serve`: the controllers, on the embedded API server or on a cluster's.
 
 mod cluster;
+mod push;
 mod server_flags;
 mod standalone;
 mod webhook;
@@ -68,6 +69,9 @@ pub struct Args {
     control: ControlFlags,
 
     #[command(flatten)]
+    push: push::PushFlags,
+
+    #[command(flatten)]
     server: server_flags::ServerFlags,
 }
 
@@ -78,6 +82,7 @@ pub async fn run(args: Args) -> Result<()> {
         Some(address) => Some(bind(address, "--metrics-listen").await?),
         None => None,
     };
+    let push = args.push.open().await?;
     let start = async {
         if args.cluster {
             return anyhow::Ok((cluster::start(&args).await?, None));
@@ -99,6 +104,7 @@ pub async fn run(args: Args) -> Result<()> {
             Router::new().route("/healthz", get("ok")).route("/metrics", get(async move || controllers.metrics()));
         tokio::spawn(axum::serve(listener, routes).into_future());
     }
+    push.map(|webhook| tokio::spawn(webhook.serve(controllers.clone())));
     stop.await;
 
     let (again, writes) = (signals::stop()?, controllers.writes_under_way());

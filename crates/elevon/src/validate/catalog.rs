@@ -42,7 +42,11 @@ impl<'a> Catalog<'a> {
         let of_kind = |kind: api::FixedKind| inputs.iter().copied().filter(move |object| kind.is(&kind_of(object)));
         let packages = of_kind(PROVIDER).filter_map(|provider| Package::parse(text(&provider["spec"]["package"])).ok());
         let configs = Source::tabled().flat_map(|it| it.configurations()).map(|config| config.crd(&Block::default()));
-        let own = api::definitions().into_iter().chain(configs).map(|crd| Definition::of_crd(&crd));
+        let own = api::definitions()
+            .into_iter()
+            .chain(elevon_sync::api::definitions())
+            .chain(configs)
+            .map(|crd| Definition::of_crd(&crd));
         let given = of_kind(CRD)
             .map(Definition::of_crd)
             .chain(composite::definitions(inputs).into_iter().map(|crd| Definition::of_crd(&crd)));

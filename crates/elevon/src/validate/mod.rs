@@ -4,6 +4,7 @@ mod catalog;
 mod composite;
 mod definitions;
 mod report;
+mod source;
 mod spelling;
 
 use anyhow::{Result, ensure};
@@ -37,11 +38,14 @@ pub struct Args {
     skip_unknown_kinds: bool,
 
     #[command(flatten)]
+    source: source::SyncFlags,
+
+    #[command(flatten)]
     plugins: PluginFlags,
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let entries = args.input.read();
+    let entries = if args.source.sync { args.source.read(&args.input.files).await? } else { args.input.read() };
     let objects: Vec<_> = entries.iter().flatten().map(|manifest| &manifest.object).collect();
     let mut checker = Checker {
         catalog: Catalog::new(&objects, &args.plugins),

@@ -67,6 +67,11 @@ impl Manifest {
     }
 }
 
+/// Whether a file in a folder of manifests is one, by its name.
+pub fn is_manifest(path: &std::path::Path) -> bool {
+    path.extension().is_some_and(|it| ["yaml", "yml", "json"].iter().any(|known| it.eq_ignore_ascii_case(known)))
+}
+
 /// The objects of a file, in order, with an error in place of each document that cannot be read. Empty documents are
 /// skipped and a List gives its items.
 pub fn read(file: &str, bytes: &[u8]) -> Vec<Result<Manifest, SyntaxError>> {

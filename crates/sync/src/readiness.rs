@@ -10,7 +10,7 @@ use elevon_managed::connector::{CONNECTOR, CONTEXT};
 use elevon_model::{Condition, Conditions, GroupKind, Truth};
 use serde_json::Value;
 
-use super::board::State;
+use crate::State;
 
 /// The conditions that must be true of a ready object, the most telling first. `categories` are its kind's.
 pub fn expected(kind: &GroupKind, categories: &[String]) -> &'static [&'static str] {

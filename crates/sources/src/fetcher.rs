@@ -1,0 +1,82 @@
+//! Keeps a copy of one source up to date.
+
+use std::fs::{self, DirBuilder};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
+
+use crate::auth::Logins;
+use crate::{Access, Chart, Checkout, Git, Image, Registry, Rendered, SourceError};
+
+#[derive(Clone, PartialEq, Eq)]
+pub enum Origin {
+    Git(Git),
+    Image(String),
+    Chart(Chart),
+}
+
+/// Why a source that was fetched yields no manifests.
+#[derive(Debug)]
+pub enum RenderError {
+    Unreadable(SourceError),
+    /// Kustomize or Helm refused it.
+    Build(SourceError),
+}
+
+/// Its folder holds nothing that lasts: it must be new, and goes when this is dropped.
+pub struct Fetcher {
+    origin: Origin,
+    access: Access,
+    logins: Logins,
+    work: PathBuf,
+    /// What the copy is of, unless a fetch was cut short.
+    current: Option<String>,
+}
+
+impl Fetcher {
+    pub fn new(origin: Origin, access: Access, work: PathBuf) -> Self {
+        Self { origin, access, logins: Logins::default(), work, current: None }
+    }
+
+    /// Returns the commit, the image's digest or the chart's version.
+    pub async fn fetch(&mut self) -> Result<String, SourceError> {
+        let (tree, authority) = (self.work.join("source"), self.access.authority.as_deref());
+        let current = self.current.take().filter(|_| tree.exists());
+        DirBuilder::new().recursive(true).mode(0o700).create(&tree)?;
+        let (login, current) = (self.logins.get(&self.access).await?, current.as_deref());
+        let fetched = match &self.origin {
+            Origin::Git(git) => git.fetch(&self.access, login, &self.work, &tree, current).await?,
+            Origin::Chart(chart) => chart.fetch(login, authority, &tree.join("chart.tgz"), current).await?,
+            Origin::Image(name) => {
+                let image: Image = name.parse()?;
+                let mut registry = Registry::new(&image, login, authority)?;
+                let manifest = registry.manifest(&image.version).await?;
+                let digest = manifest.digest.trim_start_matches("sha256:");
+                if current != Some(digest) {
+                    registry.unpack(&manifest.layers, &tree).await?;
+                }
+                digest.into()
+            }
+        };
+        self.current = Some(fetched.clone());
+        Ok(fetched)
+    }
+
+    /// The manifests under `dir` of what was last fetched.
+    pub async fn render(&self, dir: &str) -> Result<Rendered, RenderError> {
+        let tree = self.work.join("source");
+        if let Origin::Chart(chart) = &self.origin {
+            let bytes = chart.template(&tree.join("chart.tgz")).await.map_err(RenderError::Build)?;
+            let files = vec![(chart.name.clone(), bytes)];
+            return Ok(Rendered { files, is_built: true, has_system_folder: false });
+        }
+        Checkout::open(&tree).map_err(RenderError::Unreadable)?.render(dir).await
+    }
+}
+
+impl Drop for Fetcher {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(&self.work);
+        // Only if it is empty.
+        let _ = self.work.parent().map(fs::remove_dir);
+    }
+}

@@ -1,0 +1,87 @@
+//! HTTP requests for sources, within limits.
+
+use std::error::Error;
+use std::path::Path;
+use std::time::Duration;
+
+use reqwest::{Certificate, Client, ClientBuilder, RequestBuilder, Response, Url};
+use ring::digest::{Context, SHA256};
+use serde_json::Value;
+use tokio::io::{AsyncWrite, AsyncWriteExt};
+
+use crate::{MAX_SOURCE_BYTES, SourceError};
+
+pub const MAX_DOCUMENT_BYTES: u64 = 4 << 20;
+
+pub fn builder() -> ClientBuilder {
+    // It fails if a provider is already installed, which is all that we need.
+    #[expect(deprecated, reason = "ring has no post-quantum exchange, but it is our one provider")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    Client::builder()
+        .user_agent(concat!("elevon/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(Duration::from_secs(10))
+        .read_timeout(Duration::from_secs(30))
+}
+
+/// `authority` is PEM, trusted beside the system's.
+pub fn client(authority: Option<&str>) -> Result<Client, SourceError> {
+    let certificates = Certificate::from_pem_bundle(authority.unwrap_or_default().as_bytes())?;
+    if authority.is_some() && certificates.is_empty() {
+        return Err(SourceError::new("the Secret of caCertSecretRef holds no PEM certificate"));
+    }
+    Ok(builder().tls_certs_merge(certificates).timeout(Duration::from_mins(5)).build()?)
+}
+
+pub fn describe(error: &reqwest::Error, unnamed: &str) -> String {
+    let host = error.url().and_then(Url::host_str).unwrap_or(unnamed);
+    let port = error.url().and_then(Url::port).map(|port| format!(":{port}")).unwrap_or_default();
+    let cause = std::iter::successors(error.source(), |&cause| cause.source()).last().unwrap_or(error);
+    format!("cannot reach {host}{port} ({cause})")
+}
+
+impl From<reqwest::Error> for SourceError {
+    fn from(error: reqwest::Error) -> Self {
+        Self(describe(&error, "the server"))
+    }
+}
+
+/// The body of a refusal is never shown: whoever names the address could read any server through it.
+pub fn successful(response: Response) -> Result<Response, SourceError> {
+    let (status, url) = (response.status(), response.url());
+    if status.is_success() {
+        return Ok(response);
+    }
+    let fix = if matches!(status.as_u16(), 401 | 403) { ". Check `auth` and its Secret" } else { "" };
+    Err(SourceError(format!("{}{} answered {status}{fix}", url.origin().ascii_serialization(), url.path())))
+}
+
+pub async fn json(request: RequestBuilder) -> Result<Value, SourceError> {
+    let (bytes, _) = bytes(successful(request.send().await?)?, MAX_DOCUMENT_BYTES).await?;
+    serde_json::from_slice(&bytes).map_err(|_| SourceError::new("the server's answer is not JSON"))
+}
+
+/// The body, and its digest.
+pub async fn bytes(response: Response, limit: u64) -> Result<(Vec<u8>, String), SourceError> {
+    let mut body = Vec::new();
+    let digest = copy(response, &mut body, limit).await?;
+    Ok((body, digest))
+}
+
+/// Returns the digest of what it saved.
+pub async fn save(response: Response, path: &Path) -> Result<String, SourceError> {
+    copy(response, &mut tokio::fs::File::create(path).await?, MAX_SOURCE_BYTES).await
+}
+
+async fn copy(mut response: Response, to: &mut (impl AsyncWrite + Unpin), limit: u64) -> Result<String, SourceError> {
+    let (mut size, mut digest) = (0, Context::new(&SHA256));
+    while let Some(chunk) = response.chunk().await? {
+        size += chunk.len() as u64;
+        if size > limit {
+            return Err(SourceError(format!("{} is larger than {} MiB", response.url().path(), limit >> 20)));
+        }
+        digest.update(&chunk);
+        to.write_all(&chunk).await?;
+    }
+    to.flush().await?;
+    Ok(format!("sha256:{}", hex::encode(digest.finish())))
+}
