@@ -132,6 +132,11 @@ impl Sandbox {
         self.world.directory.lock().rotate(&credentials.client_id)
     }
 
+    /// From now on every AKS cluster hands out this kubeconfig, so a real API server can stand for it.
+    pub fn stand_in_for_clusters(&self, kubeconfig: Value) {
+        self.world.azure.lock().kubeconfig = Some(kubeconfig);
+    }
+
     /// The Google key that exists from the start. It is the same in every sandbox.
     pub fn key(&self) -> Key {
         Accounts::first()

@@ -9,7 +9,7 @@ use crate::harness::{Elevon, PATIENCE, Server};
 
 pub const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/azure-tenant");
 /// The tenant's kinds. Activating only these keeps the tests quick.
-const KINDS: [&str; 9] = [
+pub const KINDS: [&str; 9] = [
     "resourcegroups.azure",
     "kubernetesclusters.containerservice.azure",
     "registries.containerregistry.azure",

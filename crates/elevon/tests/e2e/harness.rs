@@ -42,6 +42,10 @@ pub fn elevon(args: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_elevon"));
     command.args(args).env_remove("KUBECONFIG").env_remove("KUBERNETES_SERVICE_HOST");
     command.env("XDG_CACHE_HOME", Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"));
+    // No socket can have this port, so no test reaches a real metadata server.
+    command.env("GCE_METADATA_HOST", "127.0.0.1:0");
+    let renderers = programs::kustomize().with_file_name("");
+    command.env("PATH", format!("{}:{}", renderers.display(), std::env::var("PATH").unwrap()));
     command.env("ELEVON_PLUGIN_DIR", programs::plugin_dir()).env("ELEVON_OFFLINE", "true");
     command
 }

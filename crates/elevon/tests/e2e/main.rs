@@ -14,5 +14,6 @@ mod operating;
 mod providers;
 mod scenarios;
 mod server;
+mod sync;
 mod tenant;
 mod validate;

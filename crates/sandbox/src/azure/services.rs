@@ -221,6 +221,7 @@ pub fn action(id: &Id, owner: &Value, body: &Value, store: &Store) -> Option<Val
                     "token": secret("token"), "client-certificate-data": encoded("certificate"), "client-key-data": encoded("key"),
                 }}],
             });
+            let kubeconfig = store.kubeconfig.as_ref().unwrap_or(&kubeconfig);
             Some(json!({"kubeconfigs": [{"name": user, "value": BASE64_STANDARD.encode(kubeconfig.to_string())}]}))
         }
         _ => None,

@@ -9,19 +9,23 @@ use super::id::Id;
 use super::{Refusal, services};
 use crate::Resources;
 
-/// By lower-cased id, so a resource's descendants are one range.
 #[derive(Default)]
-pub struct Store(BTreeMap<String, Value>);
+pub struct Store {
+    /// By lower-cased id, so a resource's descendants are one range.
+    resources: BTreeMap<String, Value>,
+    /// What every cluster hands out, in place of a made-up one.
+    pub kubeconfig: Option<Value>,
+}
 
 impl Resources for Store {
     fn ids(&self) -> Vec<String> {
-        self.0.values().filter_map(|resource| resource["id"].as_str()).map(Into::into).collect()
+        self.resources.values().filter_map(|resource| resource["id"].as_str()).map(Into::into).collect()
     }
 
     /// With the children that Azure shows inside their parent.
     fn get(&self, id: &str) -> Option<Value> {
         let id = Id::parse(id);
-        let mut resource = self.0.get(&id.key())?.clone();
+        let mut resource = self.resources.get(&id.key())?.clone();
         if let Some(inline) = services::inline_children(&id) {
             let children = self.list(&id.child(inline.collection, "")).into_iter();
             resource["properties"][inline.field] = children.map(|child| inline.as_member(child)).collect();
@@ -57,7 +61,7 @@ impl Resources for Store {
                 let dropped: Vec<_> =
                     existing.filter(|key| !children.keys().any(|kept| is_within(key, kept))).collect();
                 dropped.iter().try_for_each(|key| self.check_unused(key))?;
-                dropped.iter().for_each(|key| _ = self.0.remove(key));
+                dropped.iter().for_each(|key| _ = self.resources.remove(key));
             }
             children.into_values().for_each(|(child, resource)| self.insert(&child, resource));
         }
@@ -68,11 +72,11 @@ impl Resources for Store {
     /// Takes the descendants too.
     fn delete(&mut self, id: &str) -> Result<(), Refusal> {
         let doomed = Id::parse(id).key();
-        if !self.0.contains_key(&doomed) {
+        if !self.resources.contains_key(&doomed) {
             return Err(Refusal::not_found(id));
         }
         self.check_unused(&doomed)?;
-        self.0.retain(|key, _| !is_within(key, &doomed));
+        self.resources.retain(|key, _| !is_within(key, &doomed));
         Ok(())
     }
 }
@@ -89,24 +93,26 @@ impl Store {
     /// Every descendant, with its key.
     pub(super) fn under(&self, ancestor: &Id) -> impl Iterator<Item = (&String, &Value)> + use<'_> {
         let prefix = ancestor.key() + "/";
-        self.0.range(prefix.clone()..).take_while(move |(key, _)| key.starts_with(&prefix))
+        self.resources.range(prefix.clone()..).take_while(move |(key, _)| key.starts_with(&prefix))
     }
 
     pub(super) fn set_state(&mut self, id: &Id, state: &str) {
-        if let Some(resource) = self.0.get_mut(&id.key()) {
+        if let Some(resource) = self.resources.get_mut(&id.key()) {
             resource["properties"]["provisioningState"] = state.into();
         }
     }
 
     pub(super) fn check_parent(&self, id: &Id) -> Result<(), Refusal> {
-        let Some(parent) = id.parent().filter(|parent| !self.0.contains_key(&parent.key())) else { return Ok(()) };
+        let Some(parent) = id.parent().filter(|parent| !self.resources.contains_key(&parent.key())) else {
+            return Ok(());
+        };
         self.check_parent(&parent)?;
         let code = if parent.parent().is_none() { "ResourceGroupNotFound" } else { "ParentResourceNotFound" };
         Err(Refusal::new(StatusCode::NOT_FOUND, code, format!("{parent} could not be found.")))
     }
 
     fn check_references(&self, id: &Id, resource: &Value) -> Result<(), Refusal> {
-        let is_missing = |key: &String| !self.0.contains_key(key) && !is_within(key, &id.key());
+        let is_missing = |key: &String| !self.resources.contains_key(key) && !is_within(key, &id.key());
         let Some(missing) = references(resource).into_iter().find(is_missing) else { return Ok(()) };
         let message = format!("{missing}, which {id} refers to, was not found.");
         Err(Refusal::new(StatusCode::BAD_REQUEST, "InvalidResourceReference", message))
@@ -115,7 +121,7 @@ impl Store {
     /// Like Azure, it protects what belongs to a network, and lets other things be deleted from under their users.
     fn check_unused(&self, doomed: &str) -> Result<(), Refusal> {
         let is_doomed = |key: &String| is_within(key, doomed) && key.contains("/microsoft.network/");
-        let mut others = self.0.iter().filter(|(key, _)| !is_within(key, doomed)).map(|(_, resource)| resource);
+        let mut others = self.resources.iter().filter(|(key, _)| !is_within(key, doomed)).map(|(_, resource)| resource);
         let Some(user) = others.find(|resource| references(resource).iter().any(is_doomed)) else { return Ok(()) };
         let message =
             format!("{doomed} is in use by {} and cannot be deleted.", user["id"].as_str().unwrap_or_default());
@@ -123,13 +129,13 @@ impl Store {
     }
 
     fn insert(&mut self, id: &Id, mut resource: Value) {
-        let previous = self.0.remove(&id.key()).unwrap_or_default();
+        let previous = self.resources.remove(&id.key()).unwrap_or_default();
         // A resource keeps the spelling that it was created with.
         let id = &previous["id"].as_str().map_or_else(|| id.clone(), Id::parse);
         let own = json!({"id": id.to_string(), "name": id.name(), "type": id.resource_type(), "properties": {"provisioningState": "Succeeded"}});
         json_patch::merge(&mut resource, &own);
         services::complete(id, &mut resource, &previous);
-        self.0.insert(id.key(), resource);
+        self.resources.insert(id.key(), resource);
     }
 }
 

@@ -1,0 +1,209 @@
+//! A commit changes the cloud, and a revert undoes it.
+
+use std::{collections::BTreeSet, fs};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use elevon_sandbox::Sandbox;
+use elevon_testkit::{Cluster, ClusterOptions, Repository, eventually};
+use serde_json::{Value, json};
+
+use super::{SYSTEM, kubeconfig, map, maps};
+use crate::{
+    connector::{EXAMPLE, PLATFORM_KINDS},
+    google::Google,
+    harness::{Elevon, PATIENCE, Server, on_both_servers},
+};
+
+const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples");
+
+on_both_servers!(google_cloud_follows_a_repository, tenants_and_their_workloads_follow_repositories);
+
+fn until_cloud(cloud: &Sandbox, ending: &str, wanted: impl Fn(&Value) -> bool) {
+    eventually(PATIENCE, ending, || {
+        let found = cloud.find(ending).and_then(|id| cloud.get(&id)).unwrap_or_default();
+        if wanted(&found) { Ok(()) } else { Err(found) }
+    });
+}
+
+/// The commit that the audit log names for each cloud write with this action.
+fn audited(elevon: &Elevon, action: &str, object: &str) -> Vec<String> {
+    let log = fs::read_to_string(elevon.data_dir().join("audit.log")).unwrap();
+    let causes = log.lines().filter_map(|line| Some(line.parse::<Value>().ok()?["annotations"].take()));
+    let fact = |cause: &Value, name| cause[format!("audit.elevon.dev/{name}")].as_str().unwrap_or_default().to_owned();
+    causes
+        .filter(|it| fact(it, "action") == action && fact(it, "object").contains(object))
+        .map(|it| fact(&it, "commit"))
+        .collect()
+}
+
+fn google_cloud_follows_a_repository(server: Server) {
+    let google = &Google::with_connector(server, &format!("{PLATFORM_KINDS} gkehub*"));
+    std::thread::scope(|scope| {
+        scope.spawn(|| the_platform(google, server));
+        scope.spawn(|| no_mistake_wipes_five_buckets(google));
+        scope.spawn(|| a_cluster_joins_the_fleet(google));
+    });
+}
+
+fn the_platform(google: &Google, server: Server) {
+    let (repository, cloud) = (Repository::init(), &google.cloud);
+    google.ok("create secret generic db-password --from-literal=password=correct-horse");
+    let first = repository.copy(EXAMPLE, "").commit();
+    google.kubectl.apply(&repository.root_sync("root-sync", "", ""));
+    google.until_synced("root-sync", &first);
+    until_cloud(cloud, "subscriptions/payments-ledger", |it| it["ackDeadlineSeconds"] == 20);
+
+    let edit = repository
+        .replace("namespaces/default/messaging.yaml", "ackDeadlineSeconds: 20", "ackDeadlineSeconds: 30")
+        .commit();
+    until_cloud(cloud, "subscriptions/payments-ledger", |it| it["ackDeadlineSeconds"] == 30);
+    let revert = repository.revert();
+    until_cloud(cloud, "subscriptions/payments-ledger", |it| it["ackDeadlineSeconds"] == 20);
+    repository.remove("namespaces/default/messaging.yaml").replace(
+        "kustomization.yaml",
+        "  - namespaces/default/messaging.yaml\n",
+        "",
+    );
+    let removal = repository.commit();
+    google.until_synced("root-sync", &removal);
+    assert_eq!(cloud.find("pubsub/*"), None);
+    if server == Server::Embedded {
+        let commits = ["create", "update", "delete"].map(|action| audited(google, action, "payments-ledger"));
+        assert_eq!(commits, [vec![first], vec![edit, revert], vec![removal]]);
+    }
+
+    repository.remove("namespaces/monitoring").replace(
+        "kustomization.yaml",
+        "  - namespaces/monitoring/monitoring.yaml\n",
+        "",
+    );
+    google.until_held("root-sync", &repository.commit());
+    let error =
+        google.until_fails("root-sync", "it would delete the Namespace monitoring, which holds cloud resources");
+    assert!(error.contains("MonitoringAlertPolicy monitoring/database-cpu"), "{error}");
+    google.until_synced("root-sync", &repository.revert());
+    google.until(&format!("resourcegroups.kpt.dev/root-sync {SYSTEM}"), |it| {
+        let statuses = it["status"]["resourceStatuses"].as_array();
+        statuses.is_some_and(|all| all.len() == 15 && all.iter().all(|it| it["status"] == "Current"))
+    });
+    assert!(!google.log().contains("reverted a change"), "what controllers write back is no drift");
+}
+
+fn no_mistake_wipes_five_buckets(google: &Google) {
+    let repository = Repository::init();
+    let bucket = |name| {
+        let metadata = format!(
+            "{{name: five-{name}, namespace: five, annotations: {{cnrm.cloud.google.com/project-id: my-project}}}}"
+        );
+        format!(
+            "---\n{{apiVersion: storage.cnrm.cloud.google.com/v1beta1, kind: StorageBucket, metadata: {metadata}, spec: {{location: US}}}}\n"
+        )
+    };
+    let buckets = || google.cloud.ids().iter().filter(|it| it.starts_with("storage/b/five-")).count();
+    repository.write("env/buckets.yaml", (0..5).map(bucket).collect::<String>()).write("env/README.md", "");
+    google.kubectl.apply(&repository.root_sync("five", "env", ""));
+    google.until_synced("five", &repository.commit());
+    let before = google.until_up_to_date("storagebuckets -n five")["items"].take();
+
+    let mistakes: [(&dyn Fn() -> String, _); 4] = [
+        (&|| repository.remove("env/buckets.yaml").commit(), "KNV2006: the commit is held: the source is empty"),
+        (&|| repository.write("env/buckets.yaml", bucket(5) + "---\nkind: [").commit(), "KNV1006: env/buckets.yaml:"),
+        (&|| repository.remove("env").commit(), "KNV2004: the source has no folder env"),
+        (&|| repository.replace("env/buckets.yaml", "StorageBucket", "StorageBuckt").commit(), "KNV1021"),
+    ];
+    for (mistake, error) in mistakes {
+        mistake();
+        google.until_fails("five", error);
+        google.until_synced("five", &repository.revert());
+    }
+    assert_eq!((google.get("storagebuckets -n five")["items"].take(), buckets()), (before, 5));
+
+    // An approval is for one commit, though the next may prune the same.
+    let stale = google.until_held("five", &repository.write("env/buckets.yaml", bucket(0)).commit());
+    let commit = repository.commit();
+    let digest = google.until_held("five", &commit);
+    assert!(google.run(&["approve", &stale], "").failure().contains("nothing is held"));
+    let listed = google.run(&["approve"], "").success();
+    for part in [&digest, &commit, "4 of the source's 5", "StorageBucket five/five-4: a cloud resource → deleted"] {
+        assert!(listed.contains(part), "{part} is not in {listed}");
+    }
+    assert_eq!(buckets(), 5);
+    google.run(&["approve", &digest], "").success();
+    google.until_synced("five", &commit);
+    assert_eq!(buckets(), 1);
+}
+
+fn a_cluster_joins_the_fleet(google: &Google) {
+    let repository = Repository::init();
+    repository.copy(format!("{EXAMPLES}/fleet/gke.yaml"), "").commit();
+    google.kubectl.apply(&repository.root_sync("fleet", "", ""));
+    until_cloud(&google.cloud, "features/configmanagement", |it| {
+        it.to_string().contains("git.example.com/shop/workloads")
+    });
+    until_cloud(&google.cloud, "memberships/apps", |it| it["endpoint"].to_string().contains("clusters/apps"));
+    google.until_up_to_date("gkehubfeaturemembership/apps -n fleet");
+}
+
+fn tenants_and_their_workloads_follow_repositories(server: Server) {
+    let (cloud, platform, workloads) = (Sandbox::start().unwrap(), Repository::init(), Repository::init());
+    let aks = Cluster::start_with(ClusterOptions { durable: false, controller_manager: false });
+    let authority = BASE64_STANDARD.encode(fs::read(aks.certificate_authority()).unwrap());
+    cloud.stand_in_for_clusters(kubeconfig(
+        &json!({"server": aks.url(), "certificate-authority-data": authority}),
+        &json!({"token": aks.token()}),
+    ));
+    let elevon = Elevon::start(server, &[cloud.flags(), vec!["--default-activations=".into()]].concat());
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "azure-secret", "namespace": "crossplane-system"}, "stringData": {"creds": cloud.credentials().sdk_auth().to_string()}});
+    elevon.kubectl.apply(&secret.to_string());
+
+    let only_there = map("shop", "selected", "1", "configsync.gke.io/cluster-name-selector: shop-staging");
+    let deployed =
+        workloads.write("a.yaml", maps("shop", ["a"]) + &only_there).write("b.yaml", maps("shop", ["b"])).commit();
+    // One commit has it all: providers, the policy that activates their kinds, the API, its users, and a second sync.
+    for file in [
+        "azure-tenant/providers.yaml",
+        "azure-tenant/provider-config.yaml",
+        "tenant/api.yaml",
+        "tenant/tenant.yaml",
+        "fleet/aks.yaml",
+    ] {
+        platform.copy(format!("{EXAMPLES}/{file}"), "");
+    }
+    let kinds = crate::azure::KINDS.iter().chain(&["roleassignments.authorization.azure"]);
+    let patterns: Vec<_> = kinds.map(|it| format!("{it}.upbound.io")).collect();
+    let policy = json!({"apiVersion": "apiextensions.crossplane.io/v1alpha1", "kind": "ManagedResourceActivationPolicy", "metadata": {"name": "tenants"}, "spec": {"activate": patterns}});
+    platform.write("policy.json", policy.to_string()).copy(format!("{EXAMPLES}/tenant/tenant.yaml"), "second");
+    platform.replace("second/tenant.yaml", "shop", "blog").replace("second/tenant.yaml", "10.200.", "10.201.");
+    platform.replace(
+        "aks.yaml",
+        "https://git.example.com/shop/workloads",
+        &format!("{}\n    period: 100ms", workloads.path().display()),
+    );
+    let first = platform.commit();
+    elevon.kubectl.apply(&platform.root_sync("root-sync", "", ""));
+    elevon.until_synced("root-sync", &first);
+    elevon.until_synced("shop-staging-workloads", &deployed);
+    let in_aks = || aks.kubectl().ok(&["get", "cm", "-n", "shop", "-o", "jsonpath={.items[*].metadata.name}"]);
+    assert_eq!(in_aks(), "a b selected");
+    assert!(elevon.try_get("namespace/shop").is_err());
+    elevon.until_synced("shop-staging-workloads", &workloads.remove("b.yaml").commit());
+    aks.kubectl().ok(&["delete", "cm/a", "-n", "shop", "--wait=false"]);
+    eventually(PATIENCE, "drift in the other cluster to be undone", || in_aks() == "a selected");
+
+    let pool = "shop-staging*/agentPools/applications";
+    platform.replace("tenant.yaml", "maxNodes: 2", "maxNodes: 5").commit();
+    until_cloud(&cloud, pool, |it| it["properties"]["maxCount"] == 5);
+    platform.revert();
+    until_cloud(&cloud, pool, |it| it["properties"]["maxCount"] == 2);
+    elevon.until_ready("tenants");
+
+    let removal = platform.remove("second").commit();
+    elevon.until_synced("root-sync", &removal);
+    assert_eq!((cloud.find("blog*"), elevon.names("tenants")), (None, vec!["shop-staging".into()]));
+    if server == Server::Embedded {
+        assert_eq!(BTreeSet::from_iter(audited(&elevon, "create", "")), [first].into());
+        assert_eq!(BTreeSet::from_iter(audited(&elevon, "delete", "")), [removal].into());
+    }
+    elevon.until_held("root-sync", &platform.remove("tenant.yaml").remove("api.yaml").commit());
+    assert!(elevon.run(&["approve"], "").success().contains("KubernetesCluster shop-staging-aks: a cloud resource"));
+}
