@@ -33,6 +33,8 @@ pub enum Builtin {
     ExtraResources,
     GoTemplating,
     PatchAndTransform,
+    /// Its releases before 0.2, which ignore the fields of an input that they do not know.
+    EarlyPatchAndTransform,
     Sequencer,
     StatusTransformer,
 }
@@ -59,7 +61,7 @@ impl Builtin {
             Self::EnvironmentConfigs => "function-environment-configs",
             Self::ExtraResources => "function-extra-resources",
             Self::GoTemplating => "function-go-templating",
-            Self::PatchAndTransform => "function-patch-and-transform",
+            Self::PatchAndTransform | Self::EarlyPatchAndTransform => "function-patch-and-transform",
             Self::Sequencer => "function-sequencer",
             Self::StatusTransformer => "function-status-transformer",
         }
@@ -75,7 +77,7 @@ impl Builtin {
         Self::named(unprefixed.unwrap_or(name))
     }
 
-    /// The function that an OCI reference means, whatever its tag or digest. In a private registry the name is taken
+    /// The function that an OCI reference means. In a private registry the name is taken
     /// for a mirror. In a public one it must be the publisher's own, since anybody else's may be a different program.
     pub fn for_package(package: &str) -> Option<Self> {
         let parts: Vec<_> = package.trim().split('@').next()?.split('/').collect();
@@ -90,19 +92,23 @@ impl Builtin {
             [.., owner] => *owner == PUBLISHERS[0],
             [] => false,
         };
-        Self::named(last.split(':').next()?).filter(|_| is_published || before.first().is_some_and(is_private))
+        let (name, tag) = last.split_once(':').unwrap_or((last, ""));
+        match Self::named(name).filter(|_| is_published || before.first().is_some_and(is_private))? {
+            Self::PatchAndTransform if tag.starts_with("v0.1.") => Some(Self::EarlyPatchAndTransform),
+            builtin => Some(builtin),
+        }
     }
 
     /// Reads a step's input, and reports all that is wrong with it. Each problem's field is relative to the input.
     pub fn prepare(self, input: Option<&Value>) -> Result<Prepared, Vec<Problem>> {
-        input::read(input.unwrap_or(&Value::Null), true, |input| match self {
+        input::read(input.unwrap_or(&Value::Null), self != Self::EarlyPatchAndTransform, |input| match self {
             Self::AutoReady => AutoReady::read(input).map(Prepared::new),
             Self::CelFilter => Some(Prepared::new(CelFilter::read(input))),
             Self::Dummy => Dummy::read(input).map(Prepared::new),
             Self::EnvironmentConfigs => Some(Prepared::new(EnvironmentConfigs::read(input))),
             Self::ExtraResources => Some(Prepared::new(ExtraResources::read(input))),
             Self::GoTemplating => GoTemplating::read(input).map(Prepared::new),
-            Self::PatchAndTransform => PatchAndTransform::read(input).map(Prepared::new),
+            Self::PatchAndTransform | Self::EarlyPatchAndTransform => PatchAndTransform::read(input).map(Prepared::new),
             Self::Sequencer => Sequencer::read(input).map(Prepared::new),
             Self::StatusTransformer => Some(Prepared::new(StatusTransformer::read(input))),
         })
@@ -168,5 +174,15 @@ mod tests {
         ] {
             assert_eq!(Builtin::for_package(package), is_built_in.then_some(Builtin::AutoReady), "{package}");
         }
+    }
+
+    #[test]
+    fn the_first_releases_of_patch_and_transform_ignore_unknown_fields() {
+        let input = serde_json::json!({"resources": [{"name": "a", "note": "unknown"}]});
+        let takes_it = |tag| {
+            let package = format!("crossplane-contrib/function-patch-and-transform:{tag}");
+            Builtin::for_package(&package).unwrap().prepare(Some(&input)).is_ok()
+        };
+        assert_eq!(["v0.1.4", "v0.2.0", "v0.10.1"].map(takes_it), [true, false, false]);
     }
 }

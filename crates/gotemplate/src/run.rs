@@ -269,7 +269,7 @@ impl<'t> Run<'t> {
                 Value::Map(map) => match (map.get(name), missing_key) {
                     (Some(found), _) => found,
                     (None, MissingKey::Invalid) => return Ok(Value::Nil),
-                    (None, MissingKey::Zero) => Value::Nil,
+                    (None, MissingKey::Zero) => map.zero(),
                     (None, MissingKey::Error) => return Err(format!("{} has no value", path())),
                 },
                 Value::Nil if position == 0 && missing_key != MissingKey::Error => break,

@@ -44,6 +44,7 @@ pub struct Map(Rc<Entries>);
 struct Entries {
     values: RefCell<BTreeMap<Rc<str>, Value>>,
     is_nil: bool,
+    holds_strings: bool,
 }
 
 /// A Go struct.
@@ -54,6 +55,8 @@ pub struct Record {
     pub fields: Vec<(&'static str, Value)>,
     pub printed: String,
     pub json: serde_json::Value,
+    /// Go's YAML library has its own names for fields.
+    pub yaml: serde_json::Value,
 }
 
 const ANY_LIST: &str = "[]interface {}";
@@ -88,7 +91,21 @@ impl Deref for List {
 impl Map {
     /// A map that is empty, and that equals nil.
     pub fn nil() -> Self {
-        Self(Rc::new(Entries { values: RefCell::default(), is_nil: true }))
+        Self(Rc::new(Entries { values: RefCell::default(), is_nil: true, holds_strings: false }))
+    }
+
+    /// A `map[string]string`.
+    pub fn of_strings(entries: impl IntoIterator<Item = (Rc<str>, Value)>) -> Self {
+        Self(Rc::new(Entries {
+            values: RefCell::new(entries.into_iter().collect()),
+            is_nil: false,
+            holds_strings: true,
+        }))
+    }
+
+    /// What stands for a key that it lacks.
+    pub fn zero(&self) -> Value {
+        if self.0.holds_strings { "".into() } else { Value::Nil }
     }
 
     pub fn get(&self, key: &str) -> Option<Value> {
@@ -125,7 +142,7 @@ impl Map {
 impl<K: Into<Rc<str>>> FromIterator<(K, Value)> for Map {
     fn from_iter<I: IntoIterator<Item = (K, Value)>>(entries: I) -> Self {
         let values = RefCell::new(entries.into_iter().map(|(key, value)| (key.into(), value)).collect());
-        Self(Rc::new(Entries { values, is_nil: false }))
+        Self(Rc::new(Entries { values, is_nil: false, holds_strings: false }))
     }
 }
 
@@ -244,6 +261,7 @@ impl Value {
             Self::Text(_) => "string",
             Self::Bytes(_) => "[]uint8",
             Self::List(list) => list.type_name(),
+            Self::Map(map) if map.0.holds_strings => "map[string]string",
             Self::Map(_) => "map[string]interface {}",
             Self::Time(_) => "time.Time",
             Self::Record(record) => record.type_name,

@@ -105,7 +105,8 @@ impl Writer {
             Value::Time(_) => self.out.push_str(value.to_json().as_str().unwrap_or_default()),
             Value::Bytes(_) | Value::Record(_) => {
                 self.out.truncate(self.out.trim_end_matches(' ').len());
-                self.node(&Value::from_json_with_integers(&value.to_json()), outer, parent);
+                let json = if let Value::Record(record) = value { record.yaml.clone() } else { value.to_json() };
+                self.node(&Value::from_json_with_integers(&json), outer, parent);
             }
             scalar => self.out.push_str(&scalar.to_string()),
         }

@@ -7,6 +7,7 @@ use elevon_compose::{Reference, Style, Surroundings, marks, schema_in};
 use elevon_functions::{Request, Response, TypeName};
 use elevon_model::{
     FieldPath, GroupKind, ObjectKey, Problem,
+    json::text,
     manifest::{self, MAX_FILE_BYTES, Manifest},
 };
 use serde_json::{Map, Value};
@@ -103,11 +104,11 @@ fn adopt(child: &mut Value, composite: &Value, style: Style) -> Result<(), Probl
     let (owner, metadata) = (&composite["metadata"], &mut child["metadata"]);
     let refuse = |field, what: &str| Err(Problem::new(what).at(FieldPath::dotted(field)));
     if metadata["name"].is_null() {
-        let prefix = metadata["generateName"].as_str().or(owner["name"].as_str());
-        let [prefix, uid, resource] =
-            [prefix, owner["uid"].as_str(), metadata["annotations"][marks::RESOURCE_NAME].as_str()];
-        metadata["name"] =
-            marks::child_name(prefix.unwrap_or_default(), uid.unwrap_or_default(), resource.unwrap_or_default()).into();
+        if metadata["generateName"].is_null() {
+            metadata["generateName"] = format!("{}-", text(&owner["name"])).into();
+        }
+        let resource = text(&metadata["annotations"][marks::RESOURCE_NAME]);
+        metadata["name"] = marks::child_name(&text(&metadata["generateName"]), &text(&owner["uid"]), &resource).into();
     }
     if style == Style::Namespaced {
         if !metadata["namespace"].is_null() && metadata["namespace"] != owner["namespace"] {

@@ -12,6 +12,7 @@ mod harness;
 mod lifecycle;
 mod operating;
 mod providers;
+mod render;
 mod scenarios;
 mod server;
 mod sync;

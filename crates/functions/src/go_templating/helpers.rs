@@ -81,5 +81,8 @@ fn condition(call: &mut Call<'_, '_>) -> Result<Record, String> {
     let mut fields = Vec::from(names.map(|(field, key)| (field, Value::from(found[key].as_str().unwrap_or_default()))));
     fields.push(("ObservedGeneration", found["observedGeneration"].as_i64().unwrap_or(0).into()));
     let printed = format!("{{{}}}", Vec::from_iter(fields.iter().map(|(_, value)| value.to_string())).join(" "));
-    Ok(Record { type_name: "v1.Condition", fields, printed, json: found.clone() })
+    let mut yaml =
+        serde_json::Value::from_iter(fields.iter().map(|(name, value)| (name.to_lowercase(), value.to_json())));
+    yaml["lasttransitiontime"] = found["lastTransitionTime"].as_str().unwrap_or("0001-01-01T00:00:00Z").into();
+    Ok(Record { type_name: "v1.Condition", fields, printed, json: found.clone(), yaml })
 }

@@ -157,9 +157,12 @@ impl Patch {
     }
 
     pub fn store(&self, value: Value, target: &mut Value) -> Result<(), Failure> {
-        let store = |path: &Path, value, target: &mut Value| {
+        let store = |path: &Path, value: Value, target: &mut Value| {
             let entry = path.entry(target)?;
             match self.merge {
+                Some(merge) if merge.append && value.is_array() && !entry.is_array() && !entry.is_null() => {
+                    return Err(format!("a list cannot be appended to {path}, which is not one").into());
+                }
                 Some(merge) => merge.patch(entry, value),
                 None => *entry = value,
             }

@@ -52,7 +52,7 @@ fn index(call: &mut Call<'_, '_>) -> Result<Value, String> {
                 .ok_or_else(|| format!("the index is out of range: the length is {length}"))
         };
         value = match &value {
-            Value::Map(map) => map.get(&call.text(position)?).unwrap_or_default(),
+            Value::Map(map) => map.get(&call.text(position)?).unwrap_or_else(|| map.zero()),
             Value::List(list) => list[place(list.len())?].clone(),
             Value::Text(text) => usize::from(text.as_bytes()[place(text.len())?]).into(),
             Value::Bytes(bytes) => usize::from(bytes[place(bytes.len())?]).into(),

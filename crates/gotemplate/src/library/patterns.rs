@@ -3,7 +3,11 @@
 use crate::{Call, Function, List, Value, functions, limits::ENTRY_BYTES};
 
 pub const FUNCTIONS: &[Function] = functions! {
-    "regexMatch mustRegexMatch" (2..=2) Deep |call| call.regex()?.is_match(&call.text(1)?);
+    "regexMatch" (2..=2) Deep |call| {
+        let text = call.text(0).and(call.text(1))?;
+        call.regex().is_ok_and(|regex| regex.is_match(&text))
+    };
+    "mustRegexMatch" (2..=2) Deep |call| call.regex()?.is_match(&call.text(1)?);
     "regexFind mustRegexFind" (2..=2) Deep |call| call.regex()?.find(&call.text(1)?).map_or("", |found| found.as_str());
     "regexFindAll mustRegexFindAll" (3..=3) Deep |call| {
         let (regex, text) = (call.regex()?, call.text(1)?);

@@ -138,5 +138,5 @@ fn split(call: &Call<'_, '_>, position: usize, most: usize) -> Result<Vec<Value>
 }
 
 fn numbered(parts: Vec<Value>) -> Map {
-    parts.into_iter().enumerate().map(|(index, part)| (format!("_{index}"), part)).collect()
+    Map::of_strings(parts.into_iter().enumerate().map(|(index, part)| (format!("_{index}").into(), part)))
 }

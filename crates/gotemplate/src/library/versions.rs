@@ -41,7 +41,8 @@ fn record(version: &Version, original: &str) -> Record {
         ("Original", original.into()),
         ("String", version.to_string().into()),
     ];
-    Record { type_name: TYPE_NAME, fields, printed: version.to_string(), json: version.to_string().into() }
+    let printed = version.to_string();
+    Record { type_name: TYPE_NAME, fields, json: printed.as_str().into(), yaml: printed.as_str().into(), printed }
 }
 
 /// A version of which only the first `given` numbers are written.

@@ -132,9 +132,9 @@ fn split_json(text: &str) -> Option<Vec<&str>> {
 fn split_yaml(text: &str) -> Vec<&str> {
     let (mut pieces, mut start, mut end, mut after_directive) = (Vec::new(), 0, 0, false);
     for line in text.split_inclusive('\n') {
-        let mut words = line.trim_start_matches('\u{feff}').split(" #");
+        let mut words = line.trim_start_matches('\u{feff}').split('#');
         if words.next().is_some_and(|first| first.trim_end() == "---") && !after_directive {
-            pieces.extend([&text[start..end], line]);
+            pieces.extend([&text[start..end], &line[line.trim_end_matches('\n').len()..]]);
             start = end + line.len();
         }
         after_directive = line.starts_with('%');

@@ -132,3 +132,11 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_comment_needs_no_space_after_a_quote_a_bracket_or_a_separator() {
+    let found = read("", "a: \"é\"#x\nb: [1]#y\nc: d#e\n---# z\nf: 1\n".as_bytes());
+    let found: Vec<_> = found.into_iter().map(|manifest| manifest.unwrap()).collect();
+    assert_eq!(found[0].object, serde_json::json!({"a": "é", "b": [1], "c": "d#e"}));
+    assert_eq!(found[1].line(&FieldPath::dotted("f")), 5);
+}

@@ -1,27 +1,50 @@
 //! YAML's events to JSON values. This works from events, not through serde, to keep lines and repeated keys.
 
-use std::collections::HashMap;
+use std::{borrow::Cow, collections::HashMap};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Map, Value};
-use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
+use serde_saphyr::granit_parser::{ErrorKind, Event, Parser, ScalarStyle, StrInput, Tag};
 
 use super::{Lines, Parsed, SyntaxError, scalar};
 use crate::{FieldPath, Segment};
 
 /// Just under what `serde_json` reads back.
 const MAX_DEPTH: usize = 120;
+/// In one document. Each costs another reading of it.
+const MAX_GLUED_COMMENTS: usize = 32;
 /// About what a value costs in memory, beyond its text.
 const NODE_BYTES: usize = 128;
 
 /// Says what an unquoted word means.
 type Resolve = fn(&str) -> Result<Value, String>;
 
+/// Go's parsers take a comment that follows a quote or bracket without a space, as where a template has trimmed the line
+/// break before it. Ours does once the space is there.
 pub fn parse(
     text: &str,
     first_line: usize,
     alias_bytes: &mut usize,
     resolve: Resolve,
+) -> Result<Vec<Parsed>, SyntaxError> {
+    let mut text = Cow::Borrowed(text);
+    for _ in 0..MAX_GLUED_COMMENTS {
+        let mut glued = None;
+        let result = parse_strictly(&text, first_line, alias_bytes, resolve, &mut glued);
+        match glued.filter(|at| text.get(*at..).is_some_and(|rest| rest.starts_with('#'))) {
+            Some(at) => text.to_mut().insert(at, ' '),
+            None => return result,
+        }
+    }
+    parse_strictly(&text, first_line, alias_bytes, resolve, &mut None)
+}
+
+fn parse_strictly(
+    text: &str,
+    first_line: usize,
+    alias_bytes: &mut usize,
+    resolve: Resolve,
+    glued: &mut Option<usize>,
 ) -> Result<Vec<Parsed>, SyntaxError> {
     let mut reader = Reader {
         text,
@@ -31,6 +54,7 @@ pub fn parse(
         anchors: HashMap::new(),
         alias_bytes,
         resolve,
+        glued,
         path: Vec::new(),
         duplicates: Vec::new(),
     };
@@ -73,6 +97,8 @@ struct Reader<'a> {
     anchors: HashMap<usize, Node>,
     alias_bytes: &'a mut usize,
     resolve: Resolve,
+    /// Where a comment that lacks its space has stopped the parser.
+    glued: &'a mut Option<usize>,
     path: Vec<Segment>,
     duplicates: Vec<FieldPath>,
 }
@@ -80,6 +106,8 @@ struct Reader<'a> {
 impl<'a> Reader<'a> {
     fn next(&mut self) -> Result<Event<'a>, SyntaxError> {
         for next in &mut self.events {
+            let stop = next.as_ref().err().filter(|error| matches!(error.kind(), ErrorKind::CommentNotSeparated));
+            *self.glued = stop.and_then(|error| error.marker().byte_offset());
             let (event, span) = next.map_err(|error| SyntaxError {
                 line: self.lines_before + error.marker().line(),
                 what: format!("not valid YAML: {}{}", error.info(), likely_cause(self.text, error.marker().line())),

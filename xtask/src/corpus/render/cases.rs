@@ -35,7 +35,8 @@ impl Case {
 
     pub fn function_objects(&self) -> Vec<Value> {
         let object = |(name, builtin): (&String, &Builtin)| {
-            let package = format!("xpkg.crossplane.io/crossplane-contrib/{}", builtin.name());
+            let tag = if *builtin == Builtin::EarlyPatchAndTransform { ":v0.1.4" } else { "" };
+            let package = format!("xpkg.crossplane.io/crossplane-contrib/{}{tag}", builtin.name());
             json!({"apiVersion": "pkg.crossplane.io/v1", "kind": "Function", "metadata": {"name": name}, "spec": {"package": package}})
         };
         self.functions.iter().map(object).collect()

@@ -53,7 +53,7 @@ struct Output {
 
 pub struct Peer {
     engine: PathBuf,
-    functions: BTreeMap<Builtin, (String, Process)>,
+    functions: BTreeMap<&'static str, (String, Process)>,
 }
 
 impl Peer {
@@ -65,14 +65,14 @@ impl Peer {
             let mut process =
                 Process::spawn(Command::new(program).env_clear().args(["--insecure", "--address", &address]));
             process.wait_until(Duration::from_secs(60), "a function to listen", || TcpStream::connect(&address));
-            functions.insert(builtin, (address, process));
+            functions.insert(builtin.name(), (address, process));
         }
         Ok(Self { engine: folder.join("crossplane"), functions })
     }
 
     pub fn render(&self, case: &Case) -> Result<Rendered> {
         let encode = |object: &Value| object.as_object().map(structs::encode).unwrap_or_default();
-        let address = |builtin: &Builtin| self.functions[builtin].0.clone();
+        let address = |builtin: &Builtin| self.functions[builtin.name()].0.clone();
         let named = case.functions.iter().map(|(name, builtin)| (name.clone(), address(builtin)));
         let input = Input {
             composite: encode(&with_defaults(case)),
