@@ -2,6 +2,7 @@
 
 use std::{fmt::Write, fs, process::Command};
 
+use data_encoding::BASE64;
 use elevon_gotemplate::{Function, MissingKey, Options, Template, Value, YamlStyle, functions, yaml_text};
 use elevon_testkit::{Output, programs, run, temp_dir};
 use fastrand::Rng;
@@ -126,6 +127,31 @@ fn helm(cases: &[&str]) -> Output {
     )
 }
 
+fn results(output: &Output) -> Vec<String> {
+    assert!(output.succeeded(), "{}", output.stderr);
+    let encoded = output.stdout.lines().filter_map(|line| line.strip_prefix("- ="));
+    encoded.map(|text| String::from_utf8_lossy(&BASE64.decode(text.as_bytes()).expect("base64")).into()).collect()
+}
+
+/// What is random cannot be compared, so each side uses what the other has made.
+#[test]
+fn helm_reads_our_keys_and_secrets_and_we_read_its() {
+    let making = r#"{{ $ca := genCA "ca" 1 }}{{ list (b64enc $ca.Cert) (b64enc $ca.Key) (genPrivateKey "ecdsa") (genPrivateKey "ed25519") (encryptAES "pw" "plain") | toJson }}"#;
+    let using = |made: &str| {
+        format!(
+            r#"{{{{ $made := mustFromJson `{made}` }}}}{{{{ $ca := buildCustomCert (index $made 0) (index $made 1) }}}}
+            {{{{- range slice $made 2 4 }}}}{{{{ (genSignedCertWithKey "a" (list "10.0.0.1") (list "a.example") 1 $ca .).Cert | trunc 27 }}}} {{{{ splitList "\n" . | first }}}} {{{{ end }}}}
+            {{{{- splitList "\n" $ca.Key | first }}}} {{{{ decryptAES "pw" (last $made) }}}}"#
+        )
+    };
+    let theirs = results(&helm(&[making, &using(&ours(making).unwrap()), r#"{{ htpasswd "me" "pw" }}"#]));
+    assert!(theirs[1].ends_with("BEGIN RSA PRIVATE KEY----- plain"), "{}", theirs[1]);
+    assert_eq!(ours(&using(&theirs[0])).unwrap(), theirs[1]);
+    for line in [&theirs[2], &ours(r#"{{ htpasswd "me" "pw" }}"#).unwrap()] {
+        assert!(line.starts_with("me:$2a$10$") && bcrypt::verify("pw", &line[3..]).unwrap(), "{line}");
+    }
+}
+
 #[test]
 fn helm_agrees_on_random_templates() {
     let seed = std::env::var("SEED").map_or(1, |seed| seed.parse().unwrap());
@@ -139,11 +165,10 @@ fn helm_agrees_on_random_templates() {
     let blamed =
         output.stderr.split("executing \"").nth(2).and_then(|rest| rest.split('"').next()?.parse::<usize>().ok());
     assert!(output.succeeded(), "{}\n{:?}", output.stderr, blamed.map(|index| &good[index]));
-    let theirs: Vec<_> = output.stdout.lines().filter_map(|line| line.strip_prefix("- =")).collect();
+    let theirs = results(&output);
     assert_eq!(theirs.len(), good.len());
     let mut differences = Vec::new();
     for ((case, ours), theirs) in good.iter().zip(theirs) {
-        let theirs = String::from_utf8_lossy(&data_encoding::BASE64.decode(theirs.as_bytes()).unwrap()).into_owned();
         if ours.as_ref() != Ok(&theirs) {
             differences.push(format!("{case}\n  ours: {:?}\n  helm: {theirs:?}", ours.as_ref().unwrap()));
         }

@@ -2,6 +2,8 @@
 
 mod basic;
 mod case;
+mod certificates;
+mod ciphers;
 mod dates;
 mod encoding;
 mod layout;
@@ -25,26 +27,13 @@ const MANY: usize = usize::MAX;
 
 /// Left out on purpose.
 const OF_THE_HOST: [&str; 3] = ["env", "expandenv", "getHostByName"];
-const CRYPTOGRAPHY: [&str; 13] = [
-    "bcrypt",
-    "htpasswd",
-    "derivePassword",
-    "encryptAES",
-    "decryptAES",
-    "genPrivateKey",
-    "buildCustomCert",
-    "genCA",
-    "genCAWithKey",
-    "genSelfSignedCert",
-    "genSelfSignedCertWithKey",
-    "genSignedCert",
-    "genSignedCertWithKey",
-];
 
 static BY_NAME: LazyLock<HashMap<&str, &Function>> = LazyLock::new(|| {
     let tables = [
         basic::FUNCTIONS,
         case::FUNCTIONS,
+        certificates::FUNCTIONS,
+        ciphers::FUNCTIONS,
         dates::FUNCTIONS,
         encoding::FUNCTIONS,
         lists::FUNCTIONS,
@@ -72,7 +61,7 @@ pub fn find(name: &str, more: &'static [Function]) -> Result<&'static Function, 
             _ if OF_THE_HOST.contains(&name) => {
                 format!("function {name} is not available: a template cannot ask about its host")
             }
-            _ if CRYPTOGRAPHY.contains(&name) => format!("function {name} is not built in"),
+            _ if name == "derivePassword" => format!("function {name} is not built in"),
             Some(meant) => format!("function {name} is not defined. Did you mean {meant}?"),
             None => format!("function {name} is not defined"),
         }

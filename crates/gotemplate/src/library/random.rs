@@ -35,7 +35,7 @@ impl Call<'_, '_> {
         Ok(random.checked_rem(end.into()).ok_or("there is nothing to choose from")? as u64)
     }
 
-    fn random(&mut self) -> Result<[u8; 16], String> {
+    pub(super) fn random(&mut self) -> Result<[u8; 16], String> {
         self.step(16)?;
         Ok(generate(&SystemRandom::new()).map_err(|_| "the system has no random numbers")?.expose())
     }
