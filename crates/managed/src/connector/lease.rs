@@ -5,13 +5,21 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::annotation_path;
-use crate::json::text;
+use crate::json::{annotation, digest, text};
 
 pub const POLICY: &str = "management-conflict-prevention-policy";
 const HOLDER: &str = "cnrm-lease-holder-id";
 const EXPIRATION: &str = "cnrm-lease-expiration";
 const LASTS: i64 = 40 * 60;
 const RENEWED_UNDER: i64 = 20 * 60;
+
+/// On a Namespace that has come from another server, and so has another UID than when its leases were taken.
+pub const LEASE_HOLDER: &str = "elevon.dev/lease-holder";
+
+/// Stands for a namespace in the leases of its resources.
+pub fn lease_holder(namespace: &Value) -> String {
+    annotation(namespace, LEASE_HOLDER).map_or_else(|| digest(&namespace["metadata"]["uid"]), String::from)
+}
 
 pub fn take(labels: &mut Value, holder: &str, now: Timestamp) {
     (labels[HOLDER], labels[EXPIRATION]) = (holder.into(), (now.as_second() + LASTS).to_string().into());

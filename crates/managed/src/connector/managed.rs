@@ -23,7 +23,7 @@ use super::{
 use crate::{
     Access, Action, Advice, Cause, Connection, Controls, Desired, Dialect, Link, List, Listed, Notice, Permits,
     Prepared, Prior, Report, Trouble, World,
-    json::{digest, members, text},
+    json::{members, text},
     secret_key,
 };
 
@@ -229,7 +229,7 @@ impl Dialect for Managed {
             (None, Some(realisation)) => {
                 let lease = controls::takes_lease(&object).then(|| {
                     let mut labels = json!({});
-                    lease::take(&mut labels, &digest(&surroundings.namespace["metadata"]["uid"]), world.now());
+                    lease::take(&mut labels, &lease::lease_holder(&surroundings.namespace), world.now());
                     labels
                 });
                 realisation.desired(&object, name, lease.as_ref(), &mut reader)

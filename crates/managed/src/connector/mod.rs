@@ -29,6 +29,7 @@ pub use crd::UNSUPPORTED;
 use elevon_model::FieldPath;
 pub use elsewhere::elsewhere;
 pub use kind::Kind;
+pub use lease::{LEASE_HOLDER, lease_holder};
 pub use managed::Managed;
 use serde_json::Value;
 

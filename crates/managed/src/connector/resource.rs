@@ -237,9 +237,19 @@ impl Realisation {
         known
     }
 
+    /// An `external` reference may be a whole URL where the id has room only for a name.
+    fn id_part(&self, values: &Value, variable: &str) -> String {
+        let entries = self.variant.fields.iter().filter(|(_, entry)| entry.attribute.as_deref() == Some(variable));
+        let mut targets = entries.flat_map(|(_, entry)| entry.targets.iter().flatten());
+        let is_name = self.variant.id.contains(&format!("/{{{{{variable}}}}}"))
+            && targets.any(|target| ["{{resourceID}}", "{{name}}"].contains(&target.value.as_str()));
+        let value = text(at(values, variable));
+        value.rsplit('/').next().filter(|_| is_name).unwrap_or(&value).into()
+    }
+
     fn lookup(&self, name: &str, config: &Value) -> Option<Lookup> {
         let mut seed = self.with_id(name, config);
-        let id = expand(&self.variant.id, |variable| text(at(&seed, variable)))?;
+        let id = expand(&self.variant.id, |variable| self.id_part(&seed, variable))?;
         if !self.variant.no_import {
             return Some(Lookup::Import(id));
         }
@@ -251,7 +261,7 @@ impl Realisation {
         let (variant, known) = (self.variant, self.with_id(name, &desired.config));
         // An object that is being deleted may have lost what its references gave.
         let value =
-            |variable: &str| [&known, state].into_iter().map(|it| text(at(it, variable))).find(|it| !it.is_empty());
+            |variable: &str| [&known, state].into_iter().map(|it| self.id_part(it, variable)).find(|it| !it.is_empty());
         let id = match variant {
             Variant { project_number: Some(_), .. } => name.into(),
             // The id of such a type is only that of its parent.

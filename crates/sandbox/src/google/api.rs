@@ -100,6 +100,7 @@ fn read(store: &Store, request: &Request) -> Result<Value, Refusal> {
     }
     match (&request.action, id.kind()) {
         (Action::GetPolicy, _) => store.policy(id),
+        (Action::Verb(verb), _) if verb == "getOrgPolicy" => Ok(store.org_policy(id, request.parameter("constraint"))),
         (Action::Verb(verb), _) if verb == "billingInfo" => {
             Ok(json!({"billingAccountName": text(&store.read(id)?["billingAccountName"])}))
         }
@@ -126,7 +127,7 @@ fn write(world: &World, request: &Request, effect: Option<&Effect>) -> Result<Va
     }
     let is_immediate = match (&request.action, id.kind()) {
         (Action::SetPolicy, _) | (Action::Replace, ("cloudresourcemanager", _)) => true,
-        (Action::Verb(verb), _) if verb == "setBillingInfo" => true,
+        (Action::Verb(verb), _) if verb == "setBillingInfo" || verb.ends_with("OrgPolicy") => true,
         (_, (service, _)) => !OLDER.contains(&service) && !NEWER.contains(&service),
     };
     if is_immediate {
@@ -160,6 +161,7 @@ fn change(world: &World, request: &Request) -> Result<Value, Refusal> {
     let key = id.to_string();
     let mut resource = match (action, id.kind()) {
         (Action::SetPolicy, _) => return store.set_policy(id, body.clone()),
+        (Action::Verb(verb), _) if verb.ends_with("OrgPolicy") => return Ok(store.set_org_policy(id, body)),
         (Action::Create, _) => return create(world, &mut store, request),
         (Action::Replace, ("servicenetworking", _)) => return store.put(&key, body.clone()),
         (Action::Verb(verb), ("serviceusage", _)) if verb == "enable" => return store.put(&key, json!({})),

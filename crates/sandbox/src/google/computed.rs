@@ -15,8 +15,8 @@ const GKE_VERSION: &str = "1.34.1-gke.100";
 pub fn fill(store: &Store, id: &Id, resource: &mut Value, previous: &Value, number: u64) {
     // A project's name is for display.
     if id.kind() != ("cloudresourcemanager", "projects") {
-        let short =
-            matches!(id.service(), "compute" | "sqladmin" | "container" | "storage" | "dns") || id.kind().1 == "sinks";
+        let short = matches!(id.service(), "compute" | "sqladmin" | "container" | "storage" | "dns")
+            || matches!(id.kind(), ("logging", "sinks" | "metrics" | "exclusions"));
         resource["name"] = if short { id.name().into() } else { id.path().into() };
     }
     // Defaults are settled at creation: a replacement that leaves one out keeps it.

@@ -50,6 +50,21 @@ impl Store {
         Ok(policy)
     }
 
+    /// One that nobody has set exists too, and says nothing.
+    pub(super) fn org_policy(&self, owner: &Id, constraint: &str) -> Value {
+        self.policies
+            .get(&format!("{owner}:{constraint}"))
+            .cloned()
+            .unwrap_or_else(|| json!({"constraint": constraint}))
+    }
+
+    /// A request to clear one has only the constraint.
+    pub(super) fn set_org_policy(&mut self, owner: &Id, request: &Value) -> Value {
+        let policy = request.get("policy").unwrap_or(request);
+        self.policies.insert(format!("{owner}:{}", text(&policy["constraint"])), policy.clone());
+        policy.clone()
+    }
+
     /// Only of its own projects can the sandbox tell.
     fn lacks_account(&self, email: &str) -> bool {
         accounts::project_of(email).is_some_and(|project| {

@@ -77,7 +77,9 @@ impl Request {
     pub fn is_write(&self) -> bool {
         match &self.action {
             Action::Get | Action::GetPolicy => false,
-            Action::Verb(verb) => !["search", "generateAccessToken", "billingInfo"].contains(&verb.as_str()),
+            Action::Verb(verb) => {
+                !["search", "generateAccessToken", "billingInfo", "getOrgPolicy"].contains(&verb.as_str())
+            }
             _ => true,
         }
     }

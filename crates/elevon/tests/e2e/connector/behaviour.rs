@@ -8,7 +8,7 @@ use super::{CONNECTOR, bucket, manifest};
 use crate::{google::Google, harness::Server};
 
 const KINDS: &str = "storagebuckets pubsubtopics pubsubsubscriptions sqlinstances monitoringalertpolicies gkeclusters \
-    containerclusters containernodepools computeaddresses computenetworks servicenetworkingconnections";
+    containerclusters containernodepools computeaddresses computenetworks computenetworkpeerings servicenetworkingconnections";
 const ALERT: &str =
     "displayName: Alert, combiner: OR, conditions: [{displayName: c, conditionAbsent: {filter: f, duration: 60s}}]";
 
@@ -198,9 +198,20 @@ fn aliases_and_variants_find_their_types(google: &Google) {
         manifest("compute/ComputeAddress", "range", "", range),
         manifest("compute/ComputeAddress", "front", "", "location: us-central1"),
         manifest("compute/ComputeNetwork", "main", "", ""),
+        manifest("compute/ComputeNetwork", "peer", "", ""),
+        manifest(
+            "compute/ComputeNetworkPeering",
+            "peering",
+            "",
+            "networkRef: {name: main}, peerNetworkRef: {name: peer}",
+        ),
     ]);
-    let all = "gkecluster,containernodepool,servicenetworkingconnection,computeaddress,computenetwork";
+    let all =
+        "gkecluster,containernodepool,servicenetworkingconnection,computeaddress,computenetwork,computenetworkpeering";
     google.until_up_to_date(all);
+    let by_url =
+        "location: us-central1-a, clusterRef: {external: projects/my-project/locations/us-central1-a/clusters/fleet}";
+    google.declare(&[manifest("container/ContainerNodePool", "by-url", "deletion-policy=abandon", by_url)]);
     google.until_read("clusters/fleet", 4);
     google.until_up_to_date(all);
     assert!(google.id("global/addresses/range") < google.id("regions/us-central1/addresses/front"));

@@ -154,6 +154,7 @@ fn a_hierarchy_is_built_by_references(google: &Google) {
         )
     };
     google.declare(&[
+        manifest("resourcemanager/ResourceManagerPolicy", "no-keys", "", "folderRef: {name: teams}, constraint: constraints/iam.disableServiceAccountKeyCreation, booleanPolicy: {enforced: true}"),
         service("needed-here"),
         service("needed-there"),
         member(
@@ -166,6 +167,8 @@ fn a_hierarchy_is_built_by_references(google: &Google) {
     google.until_up_to_date(
         "service.serviceusage/needed-here service.serviceusage/needed-there iampolicymember/in-folder",
     );
+    google.until_up_to_date("resourcemanagerpolicy/no-keys");
+    assert_eq!(google.cloud.requests("POST", "folders/*:setOrgPolicy"), 1);
     let (folder, project) =
         (google.get("folder/teams")["spec"]["resourceID"].clone(), "cloudresourcemanager/projects/shop-project");
     assert_eq!(google.cloud.get(project).unwrap()["parent"]["id"], folder);
@@ -178,6 +181,6 @@ fn a_hierarchy_is_built_by_references(google: &Google) {
     google.until_cloud(project, |it| it["parent"] == json!({"type": "organization", "id": "42"}));
     google.ok("delete service.serviceusage --all");
     assert!(google.cloud.find("shop-project/services/pubsub.googleapis.com").is_some());
-    google.ok("delete folder/teams project/shop-project iampolicymember/in-folder");
+    google.ok("delete folder/teams project/shop-project iampolicymember/in-folder resourcemanagerpolicy/no-keys");
     assert_eq!((google.cloud.find("folders/*"), google.cloud.get(project)), (None, None));
 }
