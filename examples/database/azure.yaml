@@ -35,6 +35,8 @@ spec:
             {{- $secret := print $database.metadata.name "-connection" }}
             {{- /* Names in the cloud are shared by every namespace, and some by every customer. */}}
             {{- $name := print "db-" ($database.metadata.uid | replace "-" "" | trunc 20) }}
+            {{- /* A restore gives the Database a new uid, so a name in use is kept. */}}
+            {{- $name = dig "resources" "group" "resource" "metadata" "name" $name .observed }}
             {{- $postgres := eq $spec.engine "postgres" }}
             {{- $api := $postgres | ternary "dbforpostgresql" "dbformysql" }}
             ---

@@ -29,7 +29,7 @@ mod status;
 mod store;
 mod types;
 
-pub use access::User;
+pub use access::{Authority, User};
 pub use error::Error;
 pub use handler::Service;
 pub use hooks::{Admission, Hooks, NoHooks, Operation};

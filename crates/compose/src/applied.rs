@@ -3,7 +3,10 @@
 //! Holding every wanted field is not enough, since a field may have been dropped since. So each write stamps the
 //! object with a digest of what was wanted.
 
-use elevon_model::json::{digest, members, same};
+use elevon_model::{
+    FieldPath,
+    json::{digest, members, merge_patch, same},
+};
 use serde_json::Value;
 
 const STAMP: &str = "elevon.dev/applied";
@@ -65,6 +68,18 @@ pub fn remove_stamp(object: &mut Value) {
     if annotations.remove(STAMP).is_some() && annotations.is_empty() {
         metadata.remove("annotations");
     }
+}
+
+/// The paths at which two states of an object differ, but for what only the server or Elevon keeps.
+pub fn differences(before: &Value, after: &Value) -> Vec<String> {
+    fn leaves(patch: &Value, at: &FieldPath) -> Vec<String> {
+        match patch {
+            Value::Object(fields) => fields.iter().flat_map(|(name, field)| leaves(field, &at.field(name))).collect(),
+            _ => vec![at.to_string()],
+        }
+    }
+    let [before, after] = [before, after].map(|it| Wanted::new(it.clone()).object);
+    merge_patch(&before, &after).map(|patch| leaves(&patch, &FieldPath::default())).unwrap_or_default()
 }
 
 fn outline(value: &Value) -> Value {

@@ -7,11 +7,12 @@ use elevon_model::{ObjectKey, SYSTEM_NAMESPACE, json::items};
 use serde_json::Value;
 
 use crate::{
-    Failure, Pipeline, Reference, Style, Surroundings, applied,
+    Failure, Pipeline, Reach, Reference, Style, Surroundings, applied,
     composite::{is_deleting, text},
     connection_secret,
     marks::{self, CLAIM_NAME, CLAIM_NAMESPACE, COMPOSITE, RESOURCE_NAME},
     surroundings::{secret, type_of},
+    usage,
     xrd::copy,
 };
 
@@ -97,6 +98,7 @@ pub(crate) async fn finish(
     observed: &State,
     desired: BTreeMap<String, Resource>,
     style: Style,
+    reach: &Reach,
     around: &impl Surroundings,
 ) -> Result<(Vec<Child>, Vec<Dropped>), Failure> {
     if desired.len() > MOST_CHILDREN {
@@ -116,6 +118,14 @@ pub(crate) async fn finish(
             around.is_namespaced(&of).await.map_err(|why| Failure::passing(about(format!("has to wait: {why}"))))?;
         let child =
             finish_one(&name, resource, namespaced, observed, style).map_err(|why| Failure::lasting(about(why)))?;
+        if let Some(other) =
+            usage::other_namespaces(&child.object).find(|it| style == Style::Namespaced && !reach.includes(it))
+        {
+            return Err(Failure::lasting(about(format!(
+                "is a Usage of something in the namespace {other}, which a namespaced composite cannot reach. Name it in the Composition's annotation {}",
+                Reach::ANNOTATION
+            ))));
+        }
         if let Some(other) = names.insert(child.reference.key.clone(), name.clone()) {
             return Err(Failure::lasting(about(format!(
                 "is {}, and so is {other:?}. Give each its own name",

@@ -7,7 +7,7 @@ use elevon_functions::{
 };
 use elevon_model::{
     GroupKind,
-    json::{items, overlay},
+    json::{items, members, overlay},
 };
 use serde_json::{Map, Value, json};
 
@@ -37,7 +37,7 @@ pub struct Composing<'a> {
 pub struct Reach(Vec<String>);
 
 impl Reach {
-    const ANNOTATION: &str = "elevon.dev/readable-namespaces";
+    pub(crate) const ANNOTATION: &str = "elevon.dev/readable-namespaces";
 
     pub fn of(composition: &Value) -> Self {
         Self(
@@ -48,7 +48,7 @@ impl Reach {
         )
     }
 
-    fn includes(&self, namespace: &str) -> bool {
+    pub(crate) fn includes(&self, namespace: &str) -> bool {
         self.0.iter().any(|it| it == "*" || it == namespace)
     }
 }
@@ -99,6 +99,10 @@ pub async fn compose(composing: Composing<'_>, around: &impl Surroundings) -> Re
     let Composing { pipeline, style, observed, context, reach } = composing;
     let mut run = Run { composite: &observed.composite.object, reach, around, selected: Vec::new() };
     let mut last = Response { context, ..Response::default() };
+    if pipeline.resources.is_some() {
+        // In this mode patches land on the composite itself, so one to `list[0]` leaves the other items.
+        copy(run.composite, &mut last.desired.composite.object, &["spec"]);
+    }
     let (mut remarks, mut ttl) = (Remarks::default(), None::<Duration>);
     for step in &pipeline.steps {
         let request =
@@ -119,7 +123,7 @@ pub async fn compose(composing: Composing<'_>, around: &impl Surroundings) -> Re
         }
     }
     let State { composite: mut desired, resources } = last.desired;
-    let (children, dropped) = match children::finish(&observed, resources, style, around).await {
+    let (children, dropped) = match children::finish(&observed, resources, style, reach, around).await {
         Ok(finished) => finished,
         Err(failure) => return Err(Failure { remarks, ..failure }),
     };
@@ -242,7 +246,9 @@ impl<S: Surroundings> Run<'_, S> {
 
     fn amendment(&self, desired: &Value) -> Value {
         let mut amendment = json!({"metadata": {}});
-        copy(desired, &mut amendment, &["spec"]);
+        for (name, value) in members(&desired["spec"]).filter(|(name, value)| self.composite["spec"][name] != **value) {
+            amendment["spec"][name] = value.clone();
+        }
         copy(&desired["metadata"], &mut amendment["metadata"], &["labels", "annotations"]);
         let selected: BTreeMap<_, _> = self.selected.iter().map(|it| (&it.key, it.clone())).collect();
         if !selected.is_empty() && self.composite["spec"]["crossplane"].is_null() {

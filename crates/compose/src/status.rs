@@ -22,6 +22,7 @@ const BECAUSE: &str = ". Cause: ";
 const LONGEST_MESSAGE: usize = 4000;
 
 /// A status in the making, which starts from the object's own.
+#[derive(Clone)]
 pub struct Report {
     status: Value,
     conditions: Conditions,
@@ -57,6 +58,10 @@ impl Report {
         self.set(
             Condition::new("Synced", false, "ReconcilePaused").saying("Paused by the annotation crossplane.io/paused"),
         );
+    }
+
+    pub fn withheld(&mut self, what: impl ToString) {
+        self.set(Condition::new("Synced", false, "ObserveOnly").saying(what));
     }
 
     pub fn unsynced(&mut self, why: impl ToString) {

@@ -70,6 +70,14 @@ impl End {
     }
 }
 
+/// The namespaces, beside its own, that an object names if it is a usage.
+pub(crate) fn other_namespaces(object: &Value) -> impl Iterator<Item = &str> {
+    let ends =
+        [End::Of, End::By].into_iter().filter(|_| Reference::to(object).is_some_and(|it| is_usage(&it.key.kind)));
+    let ways = ends.flat_map(|end| ["resourceRef", "resourceSelector"].map(|way| &object["spec"][end.field()][way]));
+    ways.filter_map(|way| way["namespace"].as_str()).filter(|it| object["metadata"]["namespace"] != *it)
+}
+
 /// What `kubectl get usages` shows.
 pub fn details(usage: &Value) -> String {
     let name = |end: End| end.reference(usage).map(|it| format!("{}/{}", it.key.kind.kind, it.key.name));

@@ -129,6 +129,10 @@ impl Cache {
         self.kinds.get(kind).into_iter().flat_map(|objects| objects.by_key.values())
     }
 
+    pub fn everything(&self) -> Vec<Arc<Cached>> {
+        self.kinds.values().flat_map(|objects| objects.by_key.values()).cloned().collect()
+    }
+
     pub fn kinds(&self) -> impl Iterator<Item = &GroupKind> {
         self.kinds.keys()
     }

@@ -16,8 +16,10 @@ use crate::{
     Api, ApiError, Discovery, Endpoint, Options,
     cache::{Cache, Cached},
     composition,
+    duty::Duty,
     kinds::Kinds,
     metrics::Metrics,
+    observing::Observing,
     queue::Queue,
     records::Records,
     resource::Shared,
@@ -46,6 +48,10 @@ pub struct Context {
     pub stopping: CancellationToken,
     /// Cloud writes, each until its result is stored.
     pub writes: TaskTracker,
+    /// The task that holds the leases.
+    pub leadership: TaskTracker,
+    pub duty: Duty,
+    pub observing: Observing,
 }
 
 impl Context {
@@ -53,6 +59,9 @@ impl Context {
         let discovery = Arc::new(Discovery::new(api.clone()));
         Self {
             composition: composition::Shared::new(&api, discovery.clone(), &options),
+            duty: Duty::new(&options.components),
+            observing: Observing::default(),
+            leadership: TaskTracker::new(),
             discovery,
             api,
             pool: Pool::new(options.pool.clone()),

@@ -58,8 +58,8 @@ impl Discovery {
 
     /// For a kind that is known only by its group. The server lists the version that it prefers first.
     pub async fn find_any_version(&self, kind: &GroupKind) -> Result<Option<Arc<Served>>, ApiError> {
-        if kind.group.is_empty() {
-            return self.find("v1", &kind.kind).await;
+        if !is_name(&kind.group) {
+            return if kind.group.is_empty() { self.find("v1", &kind.kind).await } else { Ok(None) };
         }
         let group = self.api.document(format!("/apis/{}", escape(&kind.group))).await?.unwrap_or_default();
         for version in items(&group["versions"]).iter().filter_map(|it| it["groupVersion"].as_str()) {
@@ -90,9 +90,12 @@ impl Discovery {
     }
 }
 
+fn is_name(part: &str) -> bool {
+    part.starts_with(|c: char| c.is_ascii_alphanumeric())
+}
+
 /// `apis/GROUP/VERSION` or `api/VERSION`. The text is a user's, and must not be able to lead elsewhere.
 pub(crate) fn path_of(api_version: &str) -> Option<String> {
-    let is_name = |part: &str| part.starts_with(|c: char| c.is_ascii_alphanumeric());
     match api_version.split_once('/') {
         Some((group, version)) if is_name(group) && is_name(version) => {
             Some(format!("apis/{}/{}", escape(group), escape(version)))

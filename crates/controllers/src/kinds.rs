@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, OnceLock},
+    sync::{Arc, OnceLock, atomic::AtomicBool},
 };
 
 use elevon_cty::Block;
@@ -147,6 +147,8 @@ pub struct Kinds {
     /// By the name of their definition.
     defined: RwLock<HashMap<Box<str>, GroupKind>>,
     added: Notify,
+    /// This process has once seen to the definition of each of Config Connector's kinds.
+    pub connector_is_defined: AtomicBool,
 }
 
 impl Kinds {

@@ -11,10 +11,13 @@ mod composition;
 mod configs;
 mod context;
 mod discovery;
+mod duty;
+mod election;
 mod events;
 mod holds;
 mod kinds;
 mod metrics;
+mod observing;
 mod packages;
 mod queue;
 mod records;
@@ -23,6 +26,7 @@ mod routing;
 mod secrets;
 mod startup;
 mod sync;
+mod takeover;
 mod watch;
 
 use std::{sync::Arc, time::Duration};
@@ -35,7 +39,10 @@ pub use self::{
     api::{Api, ApiError, Applying, Deleting, Endpoint},
     composition::{Deletion, Direct},
     discovery::{Discovery, Served},
+    duty::Component,
+    election::Candidate,
     kinds::{LoadError, load_schemas, plugin_types},
+    observing::{OBSERVE_ONLY, TAKEOVER},
     startup::StartError,
 };
 use crate::context::Context;
@@ -61,6 +68,13 @@ pub struct Options {
     pub cluster_name: Option<String>,
     /// The `clientConfig` by which the API server reaches [`Controllers::convert`].
     pub conversion_webhook: Value,
+    /// Change nothing in any cloud, and report what would be changed.
+    pub observe_only: bool,
+    pub components: Vec<Component>,
+    /// Where other processes may share the server: who this one is in the election.
+    pub candidate: Option<Candidate>,
+    /// Make another control plane's definitions and objects ours, once it has stopped.
+    pub take_over: bool,
 }
 
 /// Cheap to clone.
@@ -72,7 +86,7 @@ impl Controllers {
         Self(Arc::new(Context::new(Api::new(client), options)))
     }
 
-    /// Returns once Elevon's own kinds are served and watched. The work goes on until [`Self::stop`].
+    /// Returns once Elevon's own kinds are watched, and it leads or stands by. The work goes on until [`Self::stop`].
     pub async fn start(&self) -> Result<(), StartError> {
         startup::start(&self.0).await
     }
@@ -89,7 +103,21 @@ impl Controllers {
         }
         cx.pool.shutdown().await;
         // If the API server is gone too, the recorded intents stand in for the results.
-        let _ = tokio::time::timeout(Duration::from_secs(5), cx.writes.wait()).await;
+        cx.leadership.close();
+        let _ = tokio::time::timeout(Duration::from_secs(5), async {
+            tokio::join!(cx.writes.wait(), cx.leadership.wait())
+        })
+        .await;
+    }
+
+    /// Returns once this process is the one that does the work.
+    pub async fn leading(&self) {
+        self.0.duty.leading.cancelled().await;
+    }
+
+    /// False on a cluster where Config Connector itself runs.
+    pub fn serves_connector(&self) -> bool {
+        !self.0.duty.is_foreign(Component::Connector)
     }
 
     /// How many creates, updates and deletes are under way.

@@ -1,4 +1,4 @@
-//! State records, each in a Secret. They are read once at the start and kept compressed. Every write is conditional, so
+//! State records, each in a Secret. They are read once, by the leader, and kept compressed. Every write is conditional, so
 //! of two processes that want to create one resource, only one can record that.
 
 use std::collections::HashMap;
@@ -39,19 +39,29 @@ fn secret_of(object: &ObjectKey) -> ObjectKey {
 }
 
 impl Records {
-    pub async fn load(&self, api: &Api) -> Result<(), ApiError> {
+    /// Reads the records of the objects that are `wanted`.
+    pub async fn load(&self, api: &Api, wanted: impl Fn(&ObjectKey) -> bool) -> Result<(), ApiError> {
         let at = Endpoint::from(SECRET).filtered("labelSelector=elevon.dev%2Fstate");
         api.list(&at, Some(SYSTEM_NAMESPACE), |secret| {
             let named = secret["metadata"]["annotations"][OBJECT].as_str().and_then(|json| json.parse::<Value>().ok());
-            let Some(object) = named.and_then(|key| ObjectKey::deserialize(key).ok()) else { return };
-            self.take_in(&object, Some(&secret));
-            if let Ok(Some(Record { claim, roll, .. })) = self.get(&object) {
-                claim.map(|claim| self.claim(&object, &claim, |_| true));
-                self.rolls().set(&object, roll.as_ref());
-            }
+            let object = named.and_then(|key| ObjectKey::deserialize(key).ok());
+            object.filter(&wanted).inspect(|object| self.learn(object, Some(&secret)));
         })
         .await
         .map(drop)
+    }
+
+    /// Reads one again, after another process has done with it.
+    pub async fn reload(&self, api: &Api, object: &ObjectKey) -> Result<(), ApiError> {
+        api.get(&SECRET.into(), &secret_of(object)).await.map(|secret| self.learn(object, secret.as_ref()))
+    }
+
+    fn learn(&self, object: &ObjectKey, secret: Option<&Value>) {
+        self.take_in(object, secret);
+        let Record { claim, roll, .. } = self.get(object).ok().flatten().unwrap_or_default();
+        self.disclaim(object);
+        claim.map(|claim| self.claim(object, &claim, |_| true));
+        self.rolls().set(object, roll.as_ref());
     }
 
     pub fn get(&self, object: &ObjectKey) -> Result<Option<Record>, RecordError> {

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use elevon_compose::{api::XRD, nop};
 use elevon_managed::{
     Backoff, Link,
     api::{APPROVAL, CRD, DEFINITION, HELD_CHANGE, NAMESPACE, POLICY, PROVIDER, PROVIDER_REVISION, SECRET},
@@ -12,12 +13,12 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    ApiError,
+    ApiError, Component,
     cache::{Cache, Change},
     composition, configs,
     context::Context,
     kinds::Role,
-    packages,
+    observing, packages,
     queue::{Slot, Wake},
     resource,
 };
@@ -40,10 +41,22 @@ pub fn changed(cx: &Arc<Context>, key: &ObjectKey, change: &Change) {
     if CRD.is(&key.kind) && change.old.is_some() {
         key.name.split_once('.').inspect(|(_, group)| cx.discovery.forget(group));
     }
+    if CRD.is(&key.kind) && change.old.is_none() && !cx.duty.does(Component::Core) {
+        packages::follow_definition(cx, &key.name);
+    }
+    observing::changed(cx, key, change);
     composition::changed(cx, key, change);
     crate::sync::changed(cx, key, change);
     let woken = concerned(cx, &cx.cache.read(), key, change);
     woken.iter().for_each(|(key, why)| wake(cx, key, *why));
+}
+
+/// For a process that has just begun to lead, all is as new.
+pub fn wake_everything(cx: &Arc<Context>) {
+    let all = cx.cache.read().everything();
+    all.into_iter().for_each(|object| {
+        changed(cx, &object.key.clone(), &Change { old: None, new: Some(object), old_links: Vec::new() })
+    });
 }
 
 fn concerned(cx: &Context, cache: &Cache, key: &ObjectKey, change: &Change) -> Vec<(ObjectKey, Wake)> {
@@ -118,9 +131,19 @@ fn concerned(cx: &Context, cache: &Cache, key: &ObjectKey, change: &Change) -> V
 
 pub fn wake(cx: &Arc<Context>, key: &ObjectKey, why: Wake) {
     let role = cx.kinds.role(&key.kind);
-    let is_ours = [PROVIDER, DEFINITION, POLICY, SECRET].iter().any(|kind| kind.is(&key.kind))
-        || composition::controls(cx, &key.kind);
-    if !(is_ours || matches!(role, Some(Role::Managed(_) | Role::Config(_)))) {
+    let has_pass = match &role {
+        // Every process learns its kinds from these.
+        _ if PROVIDER.is(&key.kind) || CONNECTOR.is(&key.kind) => true,
+        Some(Role::Managed(kind)) => cx.duty.does(Component::of_catalog(&kind.plugin.catalog)),
+        Some(Role::Config(_)) => cx.duty.does(Component::Core),
+        _ if [DEFINITION, POLICY, SECRET].iter().any(|kind| kind.is(&key.kind)) || nop::is_resource(&key.kind) => {
+            cx.duty.does(Component::Core)
+        }
+        // A sync has to see through composites to the cloud resources that a prune would take along.
+        _ if XRD.is(&key.kind) && cx.duty.does(Component::Sync) => true,
+        _ => cx.duty.does(Component::Composition) && composition::controls(cx, &key.kind),
+    };
+    if !has_pass {
         return;
     }
     let Some(slot) = cx.queue.wake(key, why) else { return };
@@ -168,6 +191,9 @@ async fn work(cx: &Arc<Context>, key: &ObjectKey, slot: &Slot) {
 }
 
 async fn pass(cx: &Arc<Context>, key: &ObjectKey) -> Result<Done, ApiError> {
+    if (PROVIDER.is(&key.kind) || CONNECTOR.is(&key.kind)) && !cx.duty.does(Component::Core) {
+        return Ok(packages::follow(cx, key).await);
+    }
     if composition::has_pass(cx, key) {
         return composition::pass(cx, key).await;
     }

@@ -3,12 +3,14 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use elevon_compose::marks::controlled_by;
+use elevon_compose::marks::{controlled_by, controller_of};
 use elevon_managed::api::SECRET;
-use elevon_model::{ObjectKey, SYSTEM_NAMESPACE};
+use elevon_model::{ObjectKey, SYSTEM_NAMESPACE, json::items};
 use serde_json::Value;
 
 use crate::{ApiError, context::Context};
+
+pub const OPAQUE: &str = "Opaque";
 
 pub type Data = BTreeMap<String, Vec<u8>>;
 
@@ -44,9 +46,16 @@ pub async fn write(
     let old = cx.get(key).map(|old| old.value());
     let mut secret = old.clone().unwrap_or_else(|| {
         let mut secret = SECRET.named(key.namespace.as_deref(), &key.name);
-        (secret["type"], secret["metadata"]["ownerReferences"]) = (secret_type.into(), controlled_by(owner));
+        secret["type"] = secret_type.into();
         secret
     });
+    // A backup tool restores connection details without their owner. An opaque Secret may be the user's own.
+    let is_restored =
+        secret_type != OPAQUE && controller_of(&secret).is_none() && owner["metadata"]["deletionTimestamp"].is_null();
+    if old.is_none() || is_restored {
+        let owners = [items(&secret["metadata"]["ownerReferences"]), items(&controlled_by(owner))].concat();
+        secret["metadata"]["ownerReferences"] = owners.into();
+    }
     for (name, value) in data {
         secret["data"][name] = BASE64_STANDARD.encode(value).into();
     }

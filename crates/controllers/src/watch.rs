@@ -37,7 +37,8 @@ struct Running {
 }
 
 impl Watches {
-    /// Skips the kinds that are watched already. All count as unlisted before the first object of any arrives.
+    /// Skips the kinds that are watched already, unless only borrowed.
+    /// All count as unlisted before the first object of any arrives.
     pub fn start(&self, cx: &Arc<Context>, endpoints: &[&Endpoint]) {
         self.start_as(cx, endpoints, false);
     }
@@ -48,13 +49,15 @@ impl Watches {
 
     fn start_as(&self, cx: &Arc<Context>, endpoints: &[&Endpoint], borrowed: bool) {
         let mut running = self.running.lock();
-        let new: Vec<_> = endpoints.iter().filter(|at| !running.contains_key(&at.kind)).collect();
+        let new: Vec<_> =
+            endpoints.iter().filter(|at| running.get(&at.kind).is_none_or(|it| it.borrowed && !borrowed)).collect();
         self.unlisted.send_if_modified(|unlisted| {
             unlisted.extend(new.iter().map(|at| at.kind.clone()));
             false
         });
         for at in new {
-            running.insert(at.kind.clone(), spawn(cx, at, borrowed, None));
+            let earlier = running.remove(&at.kind).map(|it| it.task);
+            running.insert(at.kind.clone(), spawn(cx, at, borrowed, earlier));
         }
     }
 

@@ -38,7 +38,7 @@ impl ClientFlags {
         }
     }
 
-    async fn config(&self) -> Result<Config> {
+    pub async fn config(&self) -> Result<Config> {
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
         Ok(match &self.kubeconfig {
             Some(path) => {

@@ -78,6 +78,10 @@ pub struct ControlFlags {
     #[arg(long, env = "ELEVON_ADOPT_EXISTING", value_parser = BoolishValueParser::new())]
     pub adopt_existing: bool,
 
+    /// Change nothing in any cloud, and report on each object what would be changed
+    #[arg(long, env = "ELEVON_OBSERVE_ONLY", value_parser = BoolishValueParser::new())]
+    pub observe_only: bool,
+
     /// Let a composite drop all its children without approval, as Crossplane does
     #[arg(long, env = "ELEVON_ALLOW_DROPPING_ALL", value_parser = BoolishValueParser::new())]
     pub allow_dropping_all: bool,
@@ -104,6 +108,10 @@ impl ControlFlags {
             read_budget: self.read_budget.get(),
             default_activations: list(&self.default_activations),
             adopt_existing: self.adopt_existing,
+            observe_only: self.observe_only,
+            components: elevon_controllers::Component::ALL.into(),
+            candidate: None,
+            take_over: false,
             allow_dropping_all: self.allow_dropping_all,
             function_timeout: self.function_timeout,
             trusted_namespaces: self.trust_namespaces.clone(),

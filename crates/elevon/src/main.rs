@@ -14,6 +14,7 @@ mod sandbox;
 mod serve;
 mod signals;
 mod sync;
+mod takeover;
 mod terminal;
 mod trace;
 mod validate;
@@ -52,6 +53,8 @@ enum Command {
     Sync(sync::Command),
     /// Check manifests, without a server
     Validate(validate::Args),
+    /// List what Elevon would change of all that it has taken over, or let it go ahead
+    Takeover(takeover::Args),
     /// Print a kubeconfig for a user, with a credential that expires
     Kubeconfig(administer::KubeconfigArgs),
     /// Copy a standalone server's store to a file, while it serves
@@ -74,6 +77,7 @@ async fn run(command: Command) -> Result<()> {
         Command::Trace(args) => trace::run(args).await,
         Command::Render(args) => render::run(*args).await,
         Command::Sync(command) => sync::run(command).await,
+        Command::Takeover(args) => takeover::run(args).await,
         Command::Validate(args) => validate::run(args).await,
         Command::Kubeconfig(args) => administer::kubeconfig(args).await,
         Command::Backup(args) => administer::backup(args).await,

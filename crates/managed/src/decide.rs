@@ -5,7 +5,7 @@ use std::time::Duration;
 use elevon_model::ObjectKey;
 use jiff::Timestamp;
 
-use crate::{Attempt, HeldAction, Permits, Recovery};
+use crate::{Action, Attempt, HeldAction, Permits, Recovery};
 
 /// How long a cloud may deny a resource that it has just made.
 const SETTLE_AFTER_CREATE: Duration = Duration::from_secs(30);
@@ -36,6 +36,8 @@ pub struct Facts<'a> {
     pub futile_until: Option<Timestamp>,
     /// A person has approved the change that would be held.
     pub approved: bool,
+    /// Nothing may be changed in the cloud for now.
+    pub observe_only: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,6 +70,8 @@ pub enum Step {
     WaitForTargets,
     WaitForUsers,
     Hold(HeldAction),
+    /// Only say what would be done.
+    Withhold(Action),
     Refuse(Refusal),
 }
 
@@ -81,6 +85,15 @@ pub enum Refusal {
 }
 
 pub fn decide(facts: &Facts<'_>) -> Step {
+    match wanted(facts) {
+        Step::Create if facts.observe_only => Step::Withhold(Action::Create),
+        Step::Update | Step::Replace if facts.observe_only => Step::Withhold(Action::Update),
+        Step::Delete if facts.observe_only => Step::Withhold(Action::Delete),
+        step => step,
+    }
+}
+
+fn wanted(facts: &Facts<'_>) -> Step {
     match (&facts.owner, facts.cloud, facts.deleting) {
         (Owner::Rival(_), _, true) => Step::Release,
         (Owner::Rival(rival), _, false) => Step::Refuse(Refusal::Conflict(rival.clone())),
@@ -176,6 +189,7 @@ mod tests {
             kind_deleted: false,
             futile_until: None,
             approved: false,
+            observe_only: false,
         }
     }
 
@@ -210,6 +224,9 @@ mod tests {
                 Facts { owner: Owner::Stranger, approved: true, ..facts(NeedsReplacing) },
                 Step::Refuse(Refusal::ReplaceOnRebuiltState),
             ),
+            (Facts { observe_only: true, ..facts(Absent) }, Step::Withhold(Action::Create)),
+            (Facts { observe_only: true, approved: true, ..facts(NeedsReplacing) }, Step::Withhold(Action::Update)),
+            (Facts { observe_only: true, ..deleting(Matches) }, Step::Withhold(Action::Delete)),
             (deleting(Absent), Step::Release),
             (deleting(Matches), Step::Delete),
             (Facts { in_use: true, ..deleting(Matches) }, Step::WaitForUsers),

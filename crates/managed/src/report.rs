@@ -72,6 +72,9 @@ pub enum Cause {
     Conflict,
     /// It needs a person.
     Held,
+    /// Elevon only observes, and would otherwise write.
+    Withheld,
+
     Observe,
     Publish,
     Failed(Action),

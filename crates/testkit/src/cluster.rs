@@ -25,6 +25,7 @@ pub struct ClusterOptions {
 pub struct Cluster {
     _controller_manager: Option<Process>,
     apiserver: Process,
+    apiserver_command: Command,
     etcd: Process,
     kubectl: Kubectl,
     url: String,
@@ -46,7 +47,8 @@ impl Cluster {
         let token = format!("{:032x}", fastrand::u128(..));
         fs::write(dir.path().join("tokens.csv"), format!("{token},admin,admin,system:masters\n"))
             .expect("write tokens");
-        let mut apiserver = Process::spawn(server("kube-apiserver", dir.path()).args([
+        let mut apiserver_command = server("kube-apiserver", dir.path());
+        apiserver_command.args([
             &format!("--etcd-servers={etcd_url}"),
             &format!("--secure-port={port}"),
             "--bind-address=127.0.0.1",
@@ -60,7 +62,7 @@ impl Cluster {
             // The server makes this key for TLS before it looks for one to sign tokens with.
             "--service-account-key-file=apiserver.key",
             "--service-account-signing-key-file=apiserver.key",
-        ]));
+        ]);
 
         let kubectl = Kubectl::new(dir.path().join("kubeconfig"));
         let kubeconfig = json!({
@@ -72,10 +74,7 @@ impl Cluster {
             "current-context": "test",
         });
         fs::write(kubectl.kubeconfig(), kubeconfig.to_string()).expect("write the kubeconfig");
-        apiserver.wait_until(START, "kube-apiserver to listen", || TcpStream::connect(("127.0.0.1", port)));
-        for path in ["/readyz", "/api/v1/namespaces/default"] {
-            apiserver.wait_until(START, path, || kubectl.run(&["get", "--raw", path]).succeeded());
-        }
+        let apiserver = start_apiserver(&mut apiserver_command, &url, &kubectl);
 
         let controller_manager = options.controller_manager.then(|| {
             Process::spawn(server("kube-controller-manager", dir.path()).args([
@@ -87,7 +86,14 @@ impl Cluster {
                 "--kube-api-burst=400",
             ]))
         });
-        Self { _controller_manager: controller_manager, apiserver, etcd, kubectl, url, token, dir }
+        Self { _controller_manager: controller_manager, apiserver, apiserver_command, etcd, kubectl, url, token, dir }
+    }
+
+    /// Kills the API server, and returns once another is ready in its place.
+    pub fn restart_apiserver(&mut self) {
+        self.apiserver.signal("KILL");
+        self.apiserver.wait(START);
+        self.apiserver = start_apiserver(&mut self.apiserver_command, &self.url, &self.kubectl);
     }
 
     /// An administrator's kubectl.
@@ -120,6 +126,15 @@ impl Cluster {
     pub fn etcd_id(&self) -> u32 {
         self.etcd.id()
     }
+}
+
+fn start_apiserver(command: &mut Command, url: &str, kubectl: &Kubectl) -> Process {
+    let mut apiserver = Process::spawn(command);
+    apiserver.wait_until(START, "kube-apiserver to listen", || TcpStream::connect(url.trim_start_matches("https://")));
+    for path in ["/readyz", "/api/v1/namespaces/default"] {
+        apiserver.wait_until(START, path, || kubectl.run(&["get", "--raw", path]).succeeded());
+    }
+    apiserver
 }
 
 fn start_etcd(dir: &Path, durable: bool) -> (Process, String) {

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use jiff::{Timestamp, ToSpan, tz::TimeZone};
+use jiff::{Span, Timestamp, ToSpan, tz::TimeZone};
 use rcgen::{
     BasicConstraints, Certificate, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer,
     KeyPair, KeyUsagePurpose,
@@ -23,20 +23,20 @@ pub struct Authority {
     pub pem: String,
 }
 
-fn parameters(name: &str, alternatives: Vec<String>, years: i32) -> Result<CertificateParams, Error> {
+fn parameters(name: &str, alternatives: Vec<String>, valid: Span) -> Result<CertificateParams, Error> {
     let today = Timestamp::now().to_zoned(TimeZone::UTC).date();
     let midnight = |day: jiff::civil::Date| rcgen::date_time_ymd(day.year().into(), day.month() as u8, day.day() as u8);
     let mut parameters = CertificateParams::new(alternatives).map_err(Error::tls)?;
     parameters.distinguished_name = DistinguishedName::new();
     parameters.distinguished_name.push(DnType::CommonName, name);
     // From yesterday, for clients whose clocks are behind.
-    (parameters.not_before, parameters.not_after) = (midnight(today - 1.day()), midnight(today + years.years()));
+    (parameters.not_before, parameters.not_after) = (midnight(today - 1.day()), midnight(today + valid));
     parameters.key_usages = vec![KeyUsagePurpose::DigitalSignature];
     Ok(parameters)
 }
 
 fn authority_parameters() -> Result<CertificateParams, Error> {
-    let mut parameters = parameters("elevon-ca", Vec::new(), 10 * YEARS_VALID)?;
+    let mut parameters = parameters("elevon-ca", Vec::new(), (10 * YEARS_VALID).years())?;
     parameters.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     parameters.key_usages.push(KeyUsagePurpose::KeyCertSign);
     Ok(parameters)
@@ -68,13 +68,23 @@ impl Authority {
 
     /// A certificate for a year and its key, both as PEM.
     pub fn client_certificate(&self, user: &str, group: &str) -> Result<(String, String), Error> {
-        let mut parameters = parameters(user, Vec::new(), 1)?;
+        let mut parameters = parameters(user, Vec::new(), 1.year())?;
         parameters.distinguished_name.push(DnType::OrganizationName, group);
         let (certificate, key) = self.issue(parameters, ExtendedKeyUsagePurpose::ClientAuth)?;
         Ok((certificate.pem(), key.serialize_pem()))
     }
 
     pub fn server_config(&self, names: Vec<String>, client_ca_file: Option<&Path>) -> Result<ServerConfig, Error> {
+        self.server_config_for(YEARS_VALID.years(), names, client_ca_file)
+    }
+
+    /// With a new certificate, which is `valid` for this long.
+    pub fn server_config_for(
+        &self,
+        valid: Span,
+        names: Vec<String>,
+        client_ca_file: Option<&Path>,
+    ) -> Result<ServerConfig, Error> {
         let mut roots = RootCertStore::empty();
         roots.add(CertificateDer::from_pem_slice(self.pem.as_bytes()).map_err(Error::tls)?).map_err(Error::tls)?;
         if let Some(path) = client_ca_file {
@@ -88,7 +98,7 @@ impl Authority {
         let verifier =
             WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).allow_unauthenticated().build();
         let (certificate, key) =
-            self.issue(parameters("elevon", names, YEARS_VALID)?, ExtendedKeyUsagePurpose::ServerAuth)?;
+            self.issue(parameters("elevon", names, valid)?, ExtendedKeyUsagePurpose::ServerAuth)?;
         let mut config = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .map_err(Error::tls)?

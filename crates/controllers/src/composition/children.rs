@@ -1,13 +1,16 @@
 //! Writing a composite's children: the references first, then the children, and deletions last.
 
+use std::collections::HashMap;
+
 use elevon_compose::{
     Child, Composed, Dropped, Failure, Reference, Surroundings, Why,
-    applied::Wanted,
+    applied::{Standing, Wanted},
+    is_paused,
     marks::{self, CLAIM_NAME, CLAIM_NAMESPACE, COMPOSITE, COMPOSITE_MANAGER, RESOURCE_NAME},
     status::Unsynced,
     usage::is_usage,
 };
-use elevon_functions::Severity;
+use elevon_functions::{Resource, Severity, State};
 use elevon_managed::{HeldAction, HeldChange};
 use elevon_model::{
     Problem,
@@ -20,7 +23,7 @@ use super::{
     composite::{Pass, Stop},
     reader::Reader,
 };
-use crate::{ApiError, Applying, Deleting, Served, context::some_of, events::Event, holds};
+use crate::{ApiError, Applying, Deleting, Served, context::some_of, events::Event, holds, observing};
 
 const WRITES_AT_ONCE: usize = 8;
 
@@ -33,7 +36,12 @@ struct Target<'a> {
 
 impl Pass<'_> {
     /// Returns the children that are not as the pipeline wants them.
-    pub async fn write_children(&mut self, composed: &mut Composed, lenient: bool) -> Result<Vec<Unsynced>, Stop> {
+    pub async fn write_children(
+        &mut self,
+        composed: &mut Composed,
+        observed: &State,
+        lenient: bool,
+    ) -> Result<Vec<Unsynced>, Stop> {
         let (reader, unreadable) = (self.reader, |why| Stop::Failed(Failure::passing(why)));
         let (mut targets, mut unsynced) = (Vec::new(), Vec::new());
         for child in &mut composed.children {
@@ -53,24 +61,31 @@ impl Pass<'_> {
                 }
             }
         }
-        self.await_approval(&targets, &composed.dropped).await?;
-
-        let mut kept: Vec<_> = targets.iter().map(|it| it.child.reference.clone()).collect();
-        // What cannot be looked at now may exist, and must not be forgotten.
-        for reference in self.style.references(&self.object) {
-            if !kept.iter().any(|it| it.key == reference.key)
-                && reader.served(&reference.api_version, &reference.key.kind.kind).await.map_err(unreadable)?.is_none()
-            {
-                kept.push(reference);
-            }
-        }
-        let dropped = composed.dropped.iter().map(|it| &it.reference);
-        self.refer_to(kept.iter().chain(dropped.filter(|it| !kept.contains(it))).cloned()).await?;
-
         if lenient {
             self.drop_what_children_lack(&mut targets).await?;
         }
         let manager = &marks::children_manager(reader.key);
+        if let Some(reason) = observing::reason(reader.cx, &self.object) {
+            return withhold(reader, &targets, &composed.dropped, manager, reason).await.map(|()| unsynced);
+        }
+        self.await_approval(&targets, &composed.dropped).await?;
+
+        self.confirm(&targets).await?;
+        self.name_the_unnamed(observed).await?;
+
+        let mut kept: HashMap<_, _> =
+            targets.iter().map(|it| it.child.reference.clone()).map(|it| (it.key.clone(), it)).collect();
+        // What cannot be looked at now may exist, and must not be forgotten.
+        for reference in self.style.references(&self.object) {
+            if !kept.contains_key(&reference.key)
+                && reader.served_somehow(&reference).await.map_err(unreadable)?.is_none()
+            {
+                kept.insert(reference.key.clone(), reference);
+            }
+        }
+        let dropped = composed.dropped.iter().map(|it| &it.reference);
+        self.refer_to(kept.values().chain(dropped).cloned()).await?;
+
         let writes: Vec<_> = targets.into_iter().map(|target| write(reader, target, manager)).collect();
         for (child, existed, written) in stream::iter(writes).buffered(WRITES_AT_ONCE).collect::<Vec<_>>().await {
             match written {
@@ -92,12 +107,41 @@ impl Pass<'_> {
                         name: dropped.name.clone(),
                         why: format!("{} cannot be deleted: {error}", dropped.reference.key),
                     });
-                    kept.push(dropped.reference.clone());
+                    kept.insert(dropped.reference.key.clone(), dropped.reference.clone());
                 }
             }
-            self.refer_to(kept).await?;
+            self.refer_to(kept.into_values()).await?;
         }
         Ok(unsynced)
+    }
+
+    /// A function may take long, and the composite may have been paused, edited or deleted meanwhile.
+    async fn confirm(&self, targets: &[Target<'_>]) -> Result<(), ApiError> {
+        let (cx, key) = (self.reader.cx, self.reader.key);
+        // A child without its owner may have been orphaned by a deletion that the cache has yet to show.
+        let is_loose = |it: &Target| it.live.as_ref().is_some_and(|live| marks::controller_of(live).is_none());
+        if targets.iter().any(is_loose) {
+            cx.refresh(&self.defined.endpoint, key).await?;
+        }
+        let (now, then) = (cx.get(key).map(|it| it.value()).unwrap_or_default(), &self.object["metadata"]);
+        let is_same = ["uid", "generation", "deletionTimestamp"].iter().all(|it| now["metadata"][it] == then[it]);
+        match is_same && !is_paused(&now) {
+            true => Ok(()),
+            false => Err(ApiError { code: 409, message: format!("{key} has changed") }),
+        }
+    }
+
+    /// Crossplane 1.x knows some children only by their place among the references, which are about to be sorted.
+    async fn name_the_unnamed(&self, observed: &State) -> Result<(), ApiError> {
+        for (name, Resource { object, .. }) in &observed.resources {
+            if object["metadata"]["annotations"][RESOURCE_NAME].is_null()
+                && let Some(Reference { key, .. }) = Reference::to(object)
+                && let Some(at) = self.reader.cx.watches.endpoint(&key.kind)
+            {
+                self.reader.patch(&at, &key, &json!({"metadata": {"annotations": {RESOURCE_NAME: name}}})).await?;
+            }
+        }
+        Ok(())
     }
 
     fn obstacle(
@@ -292,4 +336,28 @@ async fn write<'a>(
 ) -> (&'a mut Child, bool, Result<bool, ApiError>) {
     let written = reader.apply(&served.endpoint, Wanted::new(child.object.take()), live.as_ref(), manager).await;
     (child, live.is_some(), written.map(|it| it.is_some()))
+}
+
+/// Stops the pass if it would change any child. A deleted child cannot be brought back, whatever becomes of its resource.
+async fn withhold(
+    reader: &Reader<'_>,
+    targets: &[Target<'_>],
+    dropped: &[Dropped],
+    manager: &str,
+    reason: String,
+) -> Result<(), Stop> {
+    let mut deeds: Vec<_> = dropped.iter().map(|it| format!("delete {}", it.reference.key)).collect();
+    for Target { child, served, live } in targets {
+        let (key, mut wanted) = (&child.reference.key, Wanted::new(child.object.clone()));
+        match live {
+            None => deeds.push(format!("create {key}")),
+            Some(live) if wanted.standing(live) == Standing::Right => {}
+            Some(live) => {
+                wanted.keep_resolved(live);
+                let fields = reader.rehearse(&served.endpoint, &wanted, live, manager).await?;
+                deeds.extend((!fields.is_empty()).then(|| format!("change {} of {key}", fields.join(", "))));
+            }
+        }
+    }
+    if deeds.is_empty() { Ok(()) } else { Err(Stop::Withheld(observing::withheld(&deeds.join("; "), reason))) }
 }

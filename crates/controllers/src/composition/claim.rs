@@ -128,7 +128,9 @@ impl Pass<'_> {
                         &cached.key,
                         Deleting { uid: Some(&cached.uid), foreground, orphan: false },
                     )
-                    .await?;
+                    .await
+                    // A usage refuses with the code of a conflict, and that is worth showing.
+                    .map_err(|error| if error.is_conflict() { ApiError { code: 0, ..error } } else { error })?;
                 let cause = format!("its claim {} was deleted", self.reader.key);
                 let facts =
                     [("action", "delete".into()), ("object", cached.key.kubectl_args()), ("cause", cause.clone())];

@@ -11,12 +11,12 @@ use elevon_compose::{
     api::{COMPOSITION, REVISION},
     compose, connection_secret, is_paused,
     marks::{COMPOSITE_FINALIZER, COMPOSITE_MANAGER, CONNECTION_SECRET_TYPE},
-    observe,
+    observe, secret_data,
     select::Chooser,
     status::{Report, Unsynced},
 };
 use elevon_functions::{Audience, Severity, State};
-use elevon_managed::{Backoff, Selection};
+use elevon_managed::{Backoff, Selection, api::SECRET};
 use elevon_model::{
     Problem,
     json::{items, members, overlay, same},
@@ -80,6 +80,8 @@ pub enum Stop {
     /// Something has changed meanwhile, and the next pass starts from that.
     Overtaken(ApiError),
     Wait(Done),
+    /// Elevon only observes, and would otherwise write.
+    Withheld(Problem),
 }
 
 impl From<ApiError> for Stop {
@@ -145,6 +147,11 @@ impl Pass<'_> {
             Ok(ttl) => ttl,
             Err(Stop::Overtaken(error)) => return Err(error),
             Err(Stop::Wait(done)) => return Ok(done),
+            Err(Stop::Withheld(problem)) => {
+                let mut report = Report::of(&self.object, Timestamp::now());
+                report.withheld(self.reader.redact(&problem.to_string()));
+                self.write_status(report.finish()).await.map(|()| None)?
+            }
             Err(Stop::Failed(_)) if self.reader.was_too_early() && self.memory.failures < QUIET_RETRIES => {
                 self.retry = true;
                 None
@@ -179,9 +186,12 @@ impl Pass<'_> {
             Composing { pipeline: &pipeline, style, observed: observed.clone(), context: Map::new(), reach: &reach };
         let mut composed = compose(composing, reader).await.map_err(Stop::Failed)?;
         composed.connection_details.values().for_each(|secret| reader.conceal(secret));
+        for child in composed.children.iter().filter(|it| SECRET.is(&it.reference.key.kind)) {
+            secret_data(&child.object).values().for_each(|secret| reader.conceal(secret));
+        }
         self.pass_on(&mut composed.remarks).await;
 
-        let mut unsynced = self.write_children(&mut composed, pipeline.drops_unknown_fields()).await?;
+        let mut unsynced = self.write_children(&mut composed, &observed, pipeline.drops_unknown_fields()).await?;
         self.amend(&composed.amendment).await?;
         let mut report = Report::of(&self.object, Timestamp::now());
         match self.publish(&composed).await {
@@ -282,20 +292,11 @@ impl Pass<'_> {
             it.why = self.reader.redact(&it.why);
             self.tell(Severity::Warning, "ComposeResources", &it.why);
         }
-        // A status that changes though no child has is feeding on itself.
+        report.composed(composed, observed, &unsynced, self.style);
         let children =
             hash(Vec::from_iter(observed.resources.values().map(|it| &it.object["metadata"]["resourceVersion"])));
-        let is_new =
-            |(name, value): (&String, &Value)| name != "conditions" && !same(&self.object["status"][name], value);
-        if std::mem::replace(&mut self.memory.children, children) == children && members(&composed.status).any(is_new) {
-            self.rewritten.push("its own status".into());
-        }
-        self.memory.breaker.passed(&self.rewritten, Instant::now());
-        let complaint = self.memory.breaker.complaint();
-        complaint.iter().for_each(|complaint| self.tell(Severity::Warning, "WatchCircuitOpen", complaint));
-        report.composed(composed, observed, &unsynced, self.style);
-        report.responsive(complaint);
-        self.write_status(report.finish()).await.map_err(|error| match Stop::from(error) {
+        let has_news = std::mem::replace(&mut self.memory.children, children) != children;
+        self.conclude(report, has_news).await.map_err(|error| match Stop::from(error) {
             Stop::Failed(failure) => Stop::Failed(Failure::passing(format!(
                 "cannot write the status that the pipeline gives: {}",
                 failure.message
@@ -311,6 +312,18 @@ impl Pass<'_> {
         self.tell(Severity::Warning, "ComposeResources", &failure.message);
         let mut report = Report::of(&self.object, Timestamp::now());
         report.failed(&failure, self.style);
+        self.conclude(report, false).await
+    }
+
+    /// A status that changes without `has_news` from a child is feeding on itself.
+    async fn conclude(&mut self, mut report: Report, has_news: bool) -> Result<(), ApiError> {
+        if !has_news && !same(&self.object["status"], &report.clone().finish()) {
+            self.rewritten.push("its own status".into());
+        }
+        self.memory.breaker.passed(&self.rewritten, Instant::now());
+        let complaint = self.memory.breaker.complaint();
+        complaint.iter().for_each(|complaint| self.tell(Severity::Warning, "WatchCircuitOpen", complaint));
+        report.responsive(complaint);
         self.write_status(report.finish()).await
     }
 

@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 
 use super::reader::Reader;
 use crate::{
-    ApiError, Applying, Endpoint,
+    ApiError, Applying, Component, Endpoint,
     cache::Cached,
     context::{Context, set_finalizers, some_of},
     events::Event,
@@ -70,6 +70,12 @@ pub async fn pass(reader: &Reader<'_>, cached: &Cached) -> Result<Done, ApiError
     let xrd = Arc::new(Xrd::new(old.clone()));
     let kinds: Vec<_> = xrd.kinds().map(|kind| Arc::new(Defined::new(&xrd, kind))).collect();
     let finalizers = &[DEFINED_FINALIZER, OFFERED_FINALIZER][..kinds.len()];
+    if !cx.duty.does(Component::Composition) {
+        for defined in kinds.iter().filter(|it| reader.get(&it.crd()).is_some_and(|crd| it.owns(&crd))) {
+            watch(cx, defined).await?;
+        }
+        return Ok(Done::Settled);
+    }
     if cached.deleting {
         return remove(reader, &old, &kinds, finalizers).await;
     }

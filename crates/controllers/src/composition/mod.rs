@@ -30,13 +30,14 @@ use elevon_managed::{
 use elevon_model::{GroupKind, ObjectKey, Problem};
 use parking_lot::{Mutex, RwLock};
 use serde_json::Value;
-use tokio::sync::Semaphore;
+use tokio::{sync::Semaphore, time::Instant};
 
-use self::{definition::Defined, library::Library, reader::Reader};
 pub use self::{
+    definition::DEFINED_BY,
     direct::Direct,
     usage::{Deletion, holding, links, refuse_deletion},
 };
+use self::{definition::Defined, library::Library, reader::Reader};
 use crate::{
     Api, ApiError, Discovery, Endpoint, Options,
     cache::Change,
@@ -55,6 +56,8 @@ pub struct Shared {
     /// What each object's last pass has read.
     reads: RwLock<Index>,
     memories: Mutex<HashMap<ObjectKey, composite::Memory>>,
+    /// Until when a pass may wait for a kind's first list.
+    awaited: Mutex<HashMap<GroupKind, Instant>>,
     turns: Semaphore,
 }
 
@@ -66,6 +69,7 @@ impl Shared {
             library: Library::default(),
             reads: RwLock::default(),
             memories: Mutex::default(),
+            awaited: Mutex::default(),
             turns: Semaphore::new(PASSES_AT_ONCE),
         }
     }

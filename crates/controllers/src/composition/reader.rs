@@ -18,6 +18,7 @@ use elevon_managed::{
 use elevon_model::{GroupKind, ObjectKey, Redactor};
 use parking_lot::Mutex;
 use serde_json::Value;
+use tokio::time::{Instant, timeout_at};
 
 use super::definition::DEFINED_BY;
 use crate::{Endpoint, Served, admission, cache::Cached, context::Context, packages::crds};
@@ -105,18 +106,41 @@ impl<'a> Reader<'a> {
             }
             cx.watches.borrow(cx, &served.endpoint);
         }
-        let listed = tokio::time::timeout(LISTED_WITHIN, cx.watches.listed(&group_kind)).await;
-        listed
-            .map(|()| Some(served))
-            .map_err(|_| format!("{group_kind} cannot be listed and watched. Check that Elevon has the right to"))
+        if !cx.watches.is_listed(&group_kind) {
+            // One deadline for all who wait, since each of them keeps another pass from its turn.
+            let first = || Instant::now() + LISTED_WITHIN;
+            let deadline = *cx.composition.awaited.lock().entry(group_kind.clone()).or_insert_with(first);
+            let unlisted = |_| format!("{group_kind} cannot be listed and watched. Check that Elevon has the right to");
+            timeout_at(deadline, cx.watches.listed(&group_kind)).await.map_err(unlisted)?;
+            cx.composition.awaited.lock().remove(&group_kind);
+        }
+        Ok(Some(served))
+    }
+
+    /// In the reference's own version or, if that is no longer served, in another.
+    pub async fn served_somehow(
+        &self,
+        Reference { api_version, key }: &Reference,
+    ) -> Result<Option<Arc<Served>>, String> {
+        if let Some(served) = self.served(api_version, &key.kind.kind).await? {
+            return Ok(Some(served));
+        }
+        let other = self.cx.discovery.find_any_version(&key.kind).await;
+        match other.map_err(|error| format!("cannot look up {}: {error}", key.kind))? {
+            Some(other) => self.served(&other.endpoint.api_version(), &key.kind.kind).await,
+            None => Ok(None),
+        }
     }
 
     /// Such a kind has to be watched in that controller's version, and not before it is ready for the objects.
     fn has_own_controller(&self, at: &Endpoint) -> bool {
         let crd = self.cx.get(&CRD.group_kind().object(None, &at.definition_name())).map(|it| it.value());
         self.cx.kinds.role(&at.kind).is_some()
-            || super::controls(self.cx, &at.kind)
-            || crd.is_some_and(|crd| crds::is_ours(&crd) || crd["metadata"]["annotations"][DEFINED_BY].is_string())
+            || self.cx.composition.defined(&at.kind).is_some()
+            || crd.is_some_and(|crd| {
+                crd["metadata"]["annotations"][DEFINED_BY].is_string()
+                    || crds::may_replace(&crd) && !self.cx.kinds_are_known()
+            })
     }
 
     async fn in_version(&self, served: &Served, cached: &Cached) -> Result<Option<Value>, String> {
@@ -150,10 +174,7 @@ impl Surroundings for Reader<'_> {
     }
 
     async fn object(&self, which: &Reference) -> Result<Option<Value>, String> {
-        let Some(served) = self.served(&which.api_version, &which.key.kind.kind).await? else {
-            // The version is no longer served, but the object may well be there.
-            return Ok(self.get(&which.key).map(|it| it.value()));
-        };
+        let Some(served) = self.served_somehow(which).await? else { return Ok(None) };
         match served.place(&which.key).and_then(|key| self.get(&key)) {
             Some(cached) => self.in_version(&served, &cached).await,
             None => Ok(None),

@@ -67,13 +67,13 @@ pub async fn refuse_deletion(
     }
     let usages: Vec<_> = holding(cx, &cx.cache.read(), &key).iter().map(|it| it.value()).collect();
     let refusal = usage::refusal(&usages)?;
-    if let Some(at) = cx
-        .watches
-        .endpoint(&key.kind)
-        .filter(|_| !dry_run && object["metadata"]["annotations"][DELETION_ATTEMPT] != *propagation)
+    // A standby does not watch the kinds that only usages name.
+    if !dry_run
+        && object["metadata"]["annotations"][DELETION_ATTEMPT] != *propagation
+        && let Ok(Some(served)) = cx.discovery.find(object["apiVersion"].as_str()?, &key.kind.kind).await
     {
         let attempt = json!({"metadata": {"annotations": {DELETION_ATTEMPT: propagation}}});
-        drop(cx.api.patch(&at, &key, &attempt).await.map(|written| cx.remember(&at, written)));
+        let _ = cx.api.patch(&served.endpoint, &key, &attempt).await;
     }
     Some(refusal)
 }
@@ -153,6 +153,8 @@ async fn release(reader: &Reader<'_>, at: &Endpoint, usage: &Value) -> Result<Op
     if let Some(of) = find(reader, usage, End::Of).await?
         && let Some(key) = ObjectKey::of(&of).filter(|key| holding(cx, &cx.cache.read(), key).is_empty())
     {
+        // First, so that no replica is asked about the deletion. Its answer shows the latest attempt.
+        let of = mark(reader, &of, json!({"labels": {IN_USE: null}})).await?;
         let attempt = of["metadata"]["annotations"][DELETION_ATTEMPT]
             .as_str()
             .filter(|_| usage["spec"]["replayDeletion"] == true);
@@ -168,19 +170,20 @@ async fn release(reader: &Reader<'_>, at: &Endpoint, usage: &Value) -> Result<Op
             Event::normal(&of, "ReplayDeletion", &format!("Deleted: {cause}")).audited(facts).send(cx).await;
         }
         // An attempt that is not repeated now must not be found by some later usage.
-        mark(reader, &of, json!({"labels": {IN_USE: null}, "annotations": {DELETION_ATTEMPT: null}})).await?;
+        mark(reader, &of, json!({"annotations": {DELETION_ATTEMPT: null}})).await?;
     }
     cx.keep(at, usage.clone(), USAGE_FINALIZER, false).await.map(|_| None)
 }
 
-async fn mark(reader: &Reader<'_>, object: &Value, metadata: Value) -> Result<(), ApiError> {
+/// Returns the object as it then is, or null if it is gone.
+async fn mark(reader: &Reader<'_>, object: &Value, metadata: Value) -> Result<Value, ApiError> {
     let Some((key, at)) =
         ObjectKey::of(object).and_then(|key| Some((key.clone(), reader.cx.watches.endpoint(&key.kind)?)))
     else {
-        return Ok(());
+        return Ok(Value::Null);
     };
     reader
         .patch(&at, &key, &json!({"metadata": metadata}))
         .await
-        .or_else(|error| if error.is_not_found() { Ok(()) } else { Err(error) })
+        .or_else(|error| if error.is_not_found() { Ok(Value::Null) } else { Err(error) })
 }

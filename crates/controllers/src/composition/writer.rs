@@ -1,7 +1,7 @@
 //! Writes to objects of any kind and version, which are left out when they would change nothing.
 
-use elevon_compose::applied::{Standing, Wanted};
-use elevon_model::{ObjectKey, json::same};
+use elevon_compose::applied::{Standing, Wanted, differences};
+use elevon_model::ObjectKey;
 use serde_json::Value;
 
 use super::reader::Reader;
@@ -20,15 +20,10 @@ impl Reader<'_> {
         if let Some(live) = live {
             let standing = wanted.standing(live);
             wanted.keep_resolved(live);
-            if standing == Standing::Right {
+            if standing == Standing::Right
+                || standing == Standing::Unstamped && self.rehearse(at, &wanted, live, manager).await?.is_empty()
+            {
                 return Ok(None);
-            }
-            if standing == Standing::Unstamped {
-                let mut result = api.apply(at, &wanted.object, Applying { dry_run: true, ..how }).await?;
-                result["metadata"].as_object_mut().map(|metadata| metadata.remove("managedFields"));
-                if same(&result, live) {
-                    return Ok(None);
-                }
             }
         }
         let written = api.apply(at, &wanted.stamped(), how).await?;
@@ -37,9 +32,21 @@ impl Reader<'_> {
         Ok(Some(self.take_in(at, written).await?).filter(|_| changed))
     }
 
+    /// The fields that applying would change.
+    pub async fn rehearse(
+        &self,
+        at: &Endpoint,
+        wanted: &Wanted,
+        live: &Value,
+        manager: &str,
+    ) -> Result<Vec<String>, ApiError> {
+        let result = self.cx.api.apply(at, &wanted.object, Applying { dry_run: true, ..Applying::by(manager) }).await?;
+        Ok(differences(live, &result))
+    }
+
     /// A merge patch.
-    pub async fn patch(&self, at: &Endpoint, key: &ObjectKey, patch: &Value) -> Result<(), ApiError> {
-        self.take_in(at, self.cx.api.patch(at, key, patch).await?).await.map(drop)
+    pub async fn patch(&self, at: &Endpoint, key: &ObjectKey, patch: &Value) -> Result<Value, ApiError> {
+        self.take_in(at, self.cx.api.patch(at, key, patch).await?).await
     }
 
     /// The cache holds each kind in one version, which need not be the one that was written.

@@ -1,17 +1,20 @@
 //! ConfigConnector brings its dialect's kinds, as a Provider does, and is their configuration too. A
 //! ConfigConnectorContext gives one namespace an identity.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use elevon_managed::{
     Catalog, Cause, HeldAction, HeldChange, Trouble,
-    api::{APPROVAL, CRD, DEFINITION, HELD_CHANGE},
+    api::{APPROVAL, DEFINITION, HELD_CHANGE},
     connector::{self, CONNECTOR, CONTEXT, Impersonation},
 };
 use elevon_model::{ObjectKey, SYSTEM_NAMESPACE};
 use serde_json::{Value, json};
 
-use super::{crds, provider, removal};
+use super::{provider, removal};
 use crate::{
     ApiError, Endpoint,
     cache::Cached,
@@ -27,25 +30,9 @@ const FINALIZER: &str = "configconnector.cnrm.cloud.google.com/finalizer";
 /// On an Approval: the UID of the Context that it is for.
 const CONTEXT_LABEL: &str = "elevon.dev/context";
 
-/// Serves the two kinds, and returns where they are. On a cluster that has Config Connector itself, they are left to it.
-pub async fn serve(cx: &Arc<Context>) -> Result<Vec<Endpoint>, ApiError> {
-    let configs = crate::kinds::configs(&Catalog::Connector, &Arc::default());
-    let definition = |at: &Endpoint| cx.get(&CRD.group_kind().object(None, &at.definition_name()));
-    if configs.iter().filter_map(|it| definition(&it.endpoint)).any(|crd| !crds::is_ours(&crd.value())) {
-        tracing::info!("this cluster has Config Connector, so Elevon leaves those kinds alone");
-        return Ok(Vec::new());
-    }
-    cx.kinds.register_configs(&configs);
-    futures::future::try_join_all(configs.iter().map(async |config| {
-        crds::ensure(cx, &config.endpoint.definition_name(), "", || Ok(config.crd())).await?;
-        Ok(config.endpoint.clone())
-    }))
-    .await
-}
-
 pub async fn connector(cx: &Arc<Context>, cached: &Cached) -> Result<Done, ApiError> {
     let (at, has_kinds) = (CONNECTOR.into(), removal::has_definitions(cx, connector::PACKAGE));
-    let is_new = !cx.passed_providers.lock().contains(&cached.key.name);
+    let is_new = !cx.kinds.connector_is_defined.load(Ordering::Relaxed);
     let doing = async |doing| drop(tell(cx, &at, &cached.key, Some(doing)).await);
     let loaded = provider::load(cx, &Catalog::Connector, doing).await;
     let offer = match loaded {
@@ -72,6 +59,7 @@ pub async fn connector(cx: &Arc<Context>, cached: &Cached) -> Result<Done, ApiEr
     let is_whole = !is_new && object["status"]["healthy"] == true;
     let is_defined = |at: &Endpoint| cx.get(&DEFINITION.group_kind().object(None, &at.definition_name())).is_some();
     let defined = provider::define_all(cx, &offer, |kind| !(is_whole && is_defined(&kind.endpoint))).await;
+    cx.kinds.connector_is_defined.store(defined.is_ok(), Ordering::Relaxed);
     let problem = connector::problem_of(&object, &Seen::new(cx)).map(|trouble| trouble.problem.to_string());
     if cx.get(&cached.key).is_some_and(|now| now.value()["spec"] == object["spec"]) {
         tell(cx, &at, &cached.key, defined.as_ref().err().map(ToString::to_string).or(problem)).await?;

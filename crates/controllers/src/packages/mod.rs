@@ -3,11 +3,13 @@
 pub mod connector;
 pub mod crds;
 mod definition;
+mod following;
 mod policy;
 mod provider;
 mod removal;
 
 pub use definition::{definition, serve};
+pub use following::{follow, follow_definition};
 pub use policy::{policy, warnings};
 pub use provider::{FINALIZER, installed, provider};
 

@@ -229,9 +229,15 @@ async fn revision(cx: &Arc<Context>, provider: &Value, has_dependency: bool) -> 
     let (at, image) = (PROVIDER_REVISION.into(), &provider["spec"]["package"]);
     let owner = provider["metadata"]["name"].as_str().unwrap_or_default();
     let stem = owner[..owner.len().min(50)].trim_end_matches(['.', '-']);
-    let name = format!("{stem}-{}", &digest(&(image, &provider["metadata"]["uid"]))[..12]);
+
     let mut own = cx.all(&PROVIDER_REVISION.group_kind());
     own.retain(|revision| revision.controller.as_deref() == provider["metadata"]["uid"].as_str());
+    // Crossplane's revisions have its finalizer. They stay, with their scaled-down pods, as the way back.
+    let theirs = own.iter().find(|it| !it.finalizers.is_empty() && it.value()["spec"]["image"] == *image);
+    let name = theirs.map_or_else(
+        || format!("{stem}-{}", &digest(&(image, &provider["metadata"]["uid"]))[..12]),
+        |it| it.key.name.to_string(),
+    );
     let current = match own.iter().find(|revision| *revision.key.name == name) {
         Some(current) => current.value(),
         None => {
@@ -243,7 +249,7 @@ async fn revision(cx: &Arc<Context>, provider: &Value, has_dependency: bool) -> 
             cx.create(&at, &new).await?
         }
     };
-    for old in own.iter().filter(|revision| *revision.key.name != name) {
+    for old in own.iter().filter(|revision| *revision.key.name != name && revision.finalizers.is_empty()) {
         cx.api.delete(&at, &old.key).await?;
     }
     let conditions = vec![

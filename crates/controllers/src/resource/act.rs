@@ -9,7 +9,6 @@ use elevon_managed::{
 use elevon_plugins::{Applied, Failure, Instance, Plan};
 use futures::future::{join, join_all};
 use jiff::Timestamp;
-use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::{
     Futile, Next,
@@ -18,13 +17,10 @@ use super::{
     holds,
     pass::{Pass, Stop, Then},
 };
-use crate::{events::Event, queue::Wake, routing};
+use crate::{duty::Licence, events::Event, observing, queue::Wake, routing};
 
 /// A call that takes longer is waiting for the cloud, not working, and lets the next object have its turn.
 const LONG_CALL: Duration = Duration::from_secs(2);
-
-/// Leave to write to the cloud. Elevon does not stop while one exists, so it is kept until the result is stored.
-struct Licence(#[expect(dead_code, reason = "held, not read")] TaskTrackerToken);
 
 /// Proof that a create has been recorded before it is made.
 struct Intent(Licence);
@@ -274,8 +270,11 @@ impl Pass<'_> {
     }
 
     fn licence(&self) -> Result<Licence, Stop> {
-        let licence = Licence(self.cx.writes.token());
-        if self.cx.stopping.is_cancelled() { Err(Stop::Moot) } else { Ok(licence) }
+        // The switch may have been thrown since the decision.
+        if observing::reason(self.cx, &self.object).is_some() {
+            return Err(Stop::Changed);
+        }
+        Licence::new(self.cx, self.key).ok_or(Stop::Moot)
     }
 
     /// Records the cause, then makes the call while the status says so.
@@ -290,7 +289,9 @@ impl Pass<'_> {
 
         self.report.updating = action == Action::Update;
         let (start, mut turn) = (Instant::now(), self.turn.take());
+        let cx = self.cx;
         let call = async {
+            cx.duty.fenced().await;
             let mut call = std::pin::pin!(call);
             match tokio::time::timeout(LONG_CALL, &mut call).await {
                 Ok(applied) => applied,

@@ -154,6 +154,16 @@ impl Pass<'_> {
         cause.because(Problem::new(what).fix(fix))
     }
 
+    pub fn withheld(&self, action: Action, cloud: Cloud, changes: &[FieldChange], reason: String) -> Trouble {
+        let verb = if cloud == Cloud::NeedsReplacing { "replace".into() } else { action.to_string() };
+        let changes = if changes.is_empty() {
+            String::new()
+        } else {
+            format!(": {}", listed(changes.iter(), ToString::to_string))
+        };
+        Cause::Withheld.because(crate::observing::withheld(&format!("{verb} the resource{changes}"), reason))
+    }
+
     pub fn settle(&mut self, attempt: Option<Attempt>, until: Timestamp) -> Next {
         if !matches!(attempt, Some(Attempt::Succeeded(_))) {
             let what = format!("waiting until {until:.0} to be sure that the last create left nothing behind");

@@ -161,7 +161,19 @@ pub async fn work(cx: Arc<Context>, key: ObjectKey, slot: Arc<Slot>) {
 impl Task {
     /// Returns whether the first pass is urgent. After a restart most are not, so there is no burst of calls.
     async fn arrive(&mut self) -> bool {
-        self.cx.started.cancelled().await;
+        let handover = self.cx.duty.handover_of(&self.key);
+        if let Some(finished) = &handover {
+            finished.cancelled().await;
+            let at = self.cx.watches.endpoint(&self.key.kind);
+            let catch_up = async || {
+                self.cx.records.reload(&self.cx.api, &self.key).await?;
+                let Some(at) = &at else { return Ok(()) };
+                self.cx.refresh(at, &self.key).await
+            };
+            while catch_up().await.is_err() {
+                sleep(Duration::from_secs(1)).await;
+            }
+        }
         if let Some(kind) = self.cx.kinds.managed(&self.key.kind) {
             let deadline = Instant::now() + PATIENCE;
             while self.cx.unlisted(&kind.plugin.catalog).is_some() && Instant::now() < deadline {
@@ -173,7 +185,7 @@ impl Task {
         self.memory =
             Memory { uid: cached.uid.clone(), intent: cached.intent, at_rest: cached.settled, ..Memory::default() };
 
-        !cached.settled
+        !cached.settled || handover.is_some()
     }
 
     async fn turn(&mut self, urgent: bool) -> Turn {

@@ -24,6 +24,7 @@ use crate::{
     cache::Cached,
     context::{Context, set_finalizers},
     kinds::ManagedKind,
+    observing,
     packages::crds,
     queue::Slot,
 };
@@ -223,7 +224,7 @@ impl Pass<'_> {
         let unready = self.too_early(session, unready);
         let users = self.users_in_the_way();
         let digest = self.digest(session, &sight, update.as_ref());
-        let recovery = session.desired.recovery.clone();
+        let (recovery, observing) = (session.desired.recovery.clone(), observing::reason(self.cx, &self.object));
         let facts = Facts {
             now: Timestamp::now(),
             deleting: self.deleting,
@@ -243,6 +244,7 @@ impl Pass<'_> {
                 .filter(|it| update.as_ref().is_some_and(|update| update.stamp == it.update))
                 .map(|it| it.until),
             approved: holds::is_approved(self.cx, self.key, &digest),
+            observe_only: observing.is_some(),
         };
         let step = decide(&facts);
         tracing::debug!("{}: {cloud:?}, so {step:?}", self.key);
@@ -275,6 +277,9 @@ impl Pass<'_> {
             (Step::Hold(action), _, update) => {
                 let is_amendment = matches!(update, Some(Update { work: Work::Amend(_), .. }));
                 Err(self.hold(action, digest, changes, doomed_by.as_ref(), &sight.owner, is_amendment).await?.into())
+            }
+            (Step::Withhold(action), ..) => {
+                Err(self.withheld(action, cloud, &changes, observing.unwrap_or_default()).into())
             }
             (Step::Refuse(refusal), ..) => Err(self.refusal(session, &refusal, &changes).into()),
             (Step::WaitForTargets, ..) => Err(unready.map_or(Stop::Moot, Stop::Trouble)),

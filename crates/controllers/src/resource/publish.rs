@@ -1,15 +1,12 @@
 //! The objects that a resource keeps beside itself: its connection Secret, its password and its usage.
 
-use std::collections::BTreeMap;
-
-use base64::{Engine, prelude::BASE64_STANDARD};
-use elevon_managed::{Cause, Trouble, api::SECRET};
-use elevon_model::{ObjectKey, Problem, SYSTEM_NAMESPACE};
+use elevon_managed::{Cause, Trouble};
+use elevon_model::{ObjectKey, Problem};
 use ring::rand::{SystemRandom, generate};
 use serde_json::Value;
 
 use super::pass::{Pass, Stop};
-use crate::{ApiError, Endpoint, context::controlled_by, kinds::Role};
+use crate::{ApiError, Endpoint, context::controlled_by, kinds::Role, secrets};
 
 const PASSWORD_LENGTH: usize = 27;
 
@@ -25,56 +22,23 @@ impl Pass<'_> {
     pub async fn prepare(&mut self) -> Result<Option<Trouble>, Stop> {
         let prepared = self.dialect.prepare(&mut self.object, &self.world)?;
         if let Some((secret, key)) = prepared.wants_password {
-            self.write_secret(&secret, "Opaque", &[(key, password()?.into())].into()).await?;
+            secrets::write(self.cx, &self.object, &secret, secrets::OPAQUE, &[(key, password()?.into())].into())
+                .await?;
         }
         Ok(prepared.unready)
     }
 
     pub async fn publish(&mut self, state: &Value) -> Result<(), Stop> {
         let Some(connection) = self.dialect.connection(&self.object, state) else { return Ok(()) };
-        let secret = &connection.secret;
-        let is_ours = self.cx.get(secret).is_none_or(|old| match &old.controller {
-            Some(controller) => *controller == self.memory.uid,
-            None => old.value()["type"] == connection.secret_type,
-        });
-        let what = match is_ours {
-            true => match self.write_secret(secret, connection.secret_type, &connection.data).await {
-                Ok(()) => return Ok(()),
-                Err(error) => format!("cannot write {secret}: {error}"),
-            },
-            false => format!("{secret} belongs to something else"),
-        };
+        let published =
+            secrets::publish(self.cx, &self.object, &connection.secret, connection.secret_type, &connection.data);
+        let Err(what) = published.await else { return Ok(()) };
         // The resource itself is fine, so its drift is still repaired.
         self.report.trouble = Some(
             Cause::Publish
                 .because(Problem::new(what).at(connection.field).fix("Name another Secret, or clear the way")),
         );
         Ok(())
-    }
-
-    /// Adds or changes these keys, and leaves the others.
-    async fn write_secret(
-        &self,
-        key: &ObjectKey,
-        secret_type: &str,
-        data: &BTreeMap<String, Vec<u8>>,
-    ) -> Result<(), ApiError> {
-        if key.namespace.as_deref() == Some(SYSTEM_NAMESPACE) {
-            return Err(ApiError { code: 403, message: format!("the Secrets of {SYSTEM_NAMESPACE} are Elevon's own") });
-        }
-        let old = self.cx.get(key).map(|old| old.value());
-        let mut secret = old.clone().unwrap_or_else(|| {
-            let mut secret = SECRET.named(key.namespace.as_deref(), &key.name);
-            (secret["type"], secret["metadata"]["ownerReferences"]) = (secret_type.into(), controlled_by(&self.object));
-            secret
-        });
-        for (name, value) in data {
-            secret["data"][name] = BASE64_STANDARD.encode(value).into();
-        }
-        match old {
-            Some(old) => self.cx.update(&SECRET.into(), &old, &secret).await.map(drop),
-            None => self.cx.create(&SECRET.into(), &secret).await.map(drop),
-        }
     }
 
     fn usage(&self) -> Option<(Endpoint, ObjectKey, Value)> {

@@ -19,16 +19,14 @@ mod worker;
 use std::{collections::HashMap, sync::Arc};
 
 use elevon_managed::api::{APPROVAL, CRD, HELD_CHANGE, NAMESPACE};
-use elevon_model::{ObjectKey, json::digest};
-use elevon_sync::{
-    Identity,
-    api::{self, RESOURCE_GROUP, ROOT_SYNC, SYNC_NAMESPACE, SYNCS},
-};
+use elevon_model::ObjectKey;
+use elevon_sync::{Identity, api};
 use parking_lot::Mutex;
+use serde_json::Value;
 use tokio::sync::Notify;
 
 pub use self::stakes::commit_behind;
-use crate::{ApiError, Endpoint, cache::Change, context::Context, packages::crds};
+use crate::{Component, cache::Change, context::Context, packages::crds};
 
 #[derive(Default)]
 pub struct Shared {
@@ -46,33 +44,16 @@ struct Signals {
     secrets: Mutex<Vec<ObjectKey>>,
 }
 
-/// Serves and watches the sync kinds, unless the cluster has Config Sync itself.
-pub async fn start(cx: &Arc<Context>) -> Result<(), ApiError> {
-    let is_foreign = |at: &Endpoint| {
-        cx.get(&CRD.group_kind().object(None, &at.definition_name())).is_some_and(|crd| !crds::is_ours(&crd.value()))
-    };
-    let syncs = SYNCS.map(Endpoint::from);
-    if syncs.iter().any(is_foreign) {
-        tracing::warn!("{} is defined by someone else, so Elevon leaves all syncs to them", ROOT_SYNC.kind);
-        return Ok(());
-    }
-    if cx.get(&NAMESPACE.group_kind().object(None, SYNC_NAMESPACE)).is_none() {
-        cx.create(&NAMESPACE.into(), &NAMESPACE.named(None, SYNC_NAMESPACE)).await?;
-    }
-    // kpt may have brought the inventory's kind.
-    let kinds = syncs.iter().cloned().chain([RESOURCE_GROUP.into()]);
-    let ours = kinds.zip(api::definitions()).filter(|(at, _)| !is_foreign(at));
-    let ensure =
-        async |(at, crd): (Endpoint, _)| crds::ensure(cx, &at.definition_name(), &digest(&crd), || Ok(crd)).await;
-    futures::future::try_join_all(ours.map(ensure)).await?;
-    cx.watches.start(cx, &syncs.each_ref());
-    for at in &syncs {
-        cx.watches.listed(&at.kind).await;
-    }
-    Ok(())
+/// kpt may have brought the inventory's kind, which is then left as it is.
+pub fn definitions(cx: &Context) -> Vec<Value> {
+    let is_free = |crd: &Value| cx.get(&crds::endpoint().key_of(crd)).is_none_or(|old| crds::may_replace(&old.value()));
+    api::definitions().into_iter().filter(is_free).collect()
 }
 
 pub fn changed(cx: &Arc<Context>, key: &ObjectKey, Change { old, new, .. }: &Change) {
+    if !cx.duty.does(Component::Sync) {
+        return;
+    }
     let (mut workers, kind) = (cx.sync.workers.lock(), &key.kind);
     let is_sync = Identity::is_sync(kind);
     if is_sync && !workers.contains_key(key) {

@@ -12,8 +12,12 @@ use jiff::Timestamp;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::{Signals, feed, roles, session::Session, setup::Setup};
-use crate::{ApiError, Endpoint, context::Context, holds};
+use super::{
+    Signals, feed, roles,
+    session::Session,
+    setup::{Obstacle, Setup},
+};
+use crate::{ApiError, Endpoint, context::Context, holds, observing};
 
 pub const RETRY: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(60) };
 /// So that a thousand changes make a few passes.
@@ -118,6 +122,11 @@ impl Worker<'_> {
             return Ok(());
         }
         turn.report.finalizing = is_deleting;
+        if let Some(reason) = observing::reason(cx, &turn.object) {
+            self.session = None;
+            Obstacle::Stalled("ObserveOnly", observing::withheld("sync", reason).to_string()).tell(turn);
+            return turn.publish(cx, &self.sync).await;
+        }
         self.open(turn).await;
         let mut is_empty = false;
         if let Some(session) = &mut self.session {

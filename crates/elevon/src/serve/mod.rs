@@ -1,17 +1,24 @@
 //! `elevon serve`: the controllers, on the embedded API server or on a cluster's.
 
+mod admission;
 mod cluster;
 mod push;
 mod server_flags;
 mod standalone;
 mod webhook;
 
-use std::{net::SocketAddr, path::PathBuf, time::Duration};
+use std::{
+    net::SocketAddr,
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use anyhow::{Result, anyhow};
-use axum::{Router, routing::get};
+use axum::{Router, extract::State, http::StatusCode, routing::get};
 use clap::builder::BoolishValueParser;
-use elevon_sources::Url;
+use elevon_controllers::Controllers;
+
 use tokio::net::TcpListener;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, prelude::*};
@@ -46,11 +53,10 @@ pub struct Args {
     #[arg(long, env = "ELEVON_KUBECONFIG", value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
 
-    /// Where the cluster reaches Elevon for webhooks, when Elevon runs outside it. Elevon listens there
-    #[arg(long, env = "ELEVON_WEBHOOK_URL", value_name = "URL", requires = "cluster")]
-    webhook_url: Option<Url>,
+    #[command(flatten)]
+    on_cluster: cluster::ClusterFlags,
 
-    /// Where to serve /metrics and /healthz, over plain HTTP
+    /// Where to serve /metrics, /healthz and /readyz, over plain HTTP
     #[arg(long, env = "ELEVON_METRICS_LISTEN", value_name = "ADDR")]
     metrics_listen: Option<String>,
 
@@ -78,10 +84,10 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<()> {
     log_to_stderr(args.log_level);
     let stop = signals::stop()?;
-    let metrics = match &args.metrics_listen {
-        Some(address) => Some(bind(address, "--metrics-listen").await?),
-        None => None,
-    };
+    let serving = Arc::new(OnceLock::new());
+    if let Some(address) = &args.metrics_listen {
+        tokio::spawn(axum::serve(bind(address, "--metrics-listen").await?, probes(serving.clone())).into_future());
+    }
     let push = args.push.open().await?;
     let start = async {
         if args.cluster {
@@ -98,12 +104,7 @@ pub async fn run(args: Args) -> Result<()> {
         started = start => started?,
         () = &mut stop => return Ok(()),
     };
-    if let Some(listener) = metrics {
-        let controllers = controllers.clone();
-        let routes =
-            Router::new().route("/healthz", get("ok")).route("/metrics", get(async move || controllers.metrics()));
-        tokio::spawn(axum::serve(listener, routes).into_future());
-    }
+    serving.get_or_init(|| controllers.clone());
     push.map(|webhook| tokio::spawn(webhook.serve(controllers.clone())));
     stop.await;
 
@@ -119,6 +120,18 @@ pub async fn run(args: Args) -> Result<()> {
         standalone.close().await;
     }
     Ok(())
+}
+
+/// Alive from the first moment, since a start can wait long for other processes. A standby is ready.
+fn probes(serving: Arc<OnceLock<Controllers>>) -> Router {
+    type Serving = State<Arc<OnceLock<Controllers>>>;
+    let ready = async |State(serving): Serving| serving.get().map(|_| "ok").ok_or(StatusCode::SERVICE_UNAVAILABLE);
+    let metrics = async |State(serving): Serving| serving.get().map(Controllers::metrics).unwrap_or_default();
+    Router::new()
+        .route("/healthz", get("ok"))
+        .route("/readyz", get(ready))
+        .route("/metrics", get(metrics))
+        .with_state(serving)
 }
 
 /// Libraries stay silent at any level: what they trace includes request bodies, and so Secrets.

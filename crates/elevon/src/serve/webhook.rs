@@ -1,6 +1,9 @@
-//! The webhooks for conversion and for Usages, and the certificate that a cluster knows them by.
+//! The server that a cluster calls, with its certificates, and the conversion between versions.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result};
 use axum::{
@@ -9,88 +12,88 @@ use axum::{
     routing::post,
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
-use elevon_compose::marks::IN_USE;
-use elevon_controllers::{Api, Applying, Controllers, Deletion};
+use elevon_apiserver::Authority;
+use elevon_controllers::{Api, ApiError, Controllers};
 use elevon_managed::{
     api::{NAMESPACE, SECRET},
-    digest, secret_key,
+    secret_key,
 };
-use elevon_model::{FixedKind, SYSTEM_NAMESPACE};
-use elevon_sources::Url;
+use elevon_model::SYSTEM_NAMESPACE;
 use hyper_util::{
     rt::{TokioExecutor, TokioIo},
     server::conn::auto,
     service::TowerToHyperService,
 };
-use rustls::crypto::CryptoProvider;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+use jiff::ToSpan;
 use serde_json::{Value, json};
 use tokio::{net::TcpListener, time::timeout};
 use tokio_rustls::TlsAcceptor;
 
+use super::admission;
+
 /// A review holds a whole list, and kube-apiserver does not page it for clients that do not.
 const LARGEST_REVIEW: usize = 256 << 20;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+const AUTHORITY: &str = "webhook-authority";
+/// Each replica issues its own certificate, and keeps its key in memory.
+const DAYS_VALID: i64 = 30;
+const RENEW_AFTER: Duration = Duration::from_hours(24);
 
-const NO_USAGES: &str = "/no-usages";
-const CONFIGURATION: FixedKind = FixedKind::new("admissionregistration.k8s.io", "v1", "ValidatingWebhookConfiguration");
-
-/// The Secret that holds a self-signed certificate and its key.
-pub struct Identity(Value);
-
-impl Identity {
-    /// The certificate is in every definition that has several versions, so it is kept, and a restart rewrites none.
-    pub async fn kept_in(api: &Api, host: &str) -> Result<Self> {
-        let key = secret_key(SYSTEM_NAMESPACE, &format!("webhook-{}", digest(&host)));
-        if let Some(secret) = api.get(&SECRET.into(), &key).await? {
-            return Ok(Self(secret));
-        }
-        let namespace = api.create(&NAMESPACE.into(), &NAMESPACE.named(None, SYSTEM_NAMESPACE)).await;
-        namespace.map(drop).or_else(|error| if error.is_conflict() { Ok(()) } else { Err(error) })?;
-        let made = rcgen::generate_simple_self_signed([host.to_owned()])?;
-        let mut secret = SECRET.named(Some(SYSTEM_NAMESPACE), &key.name);
-        secret["type"] = "kubernetes.io/tls".into();
-        secret["stringData"] = json!({"tls.crt": made.cert.pem(), "tls.key": made.signing_key.serialize_pem()});
-        Ok(Self(api.create(&SECRET.into(), &secret).await?))
+/// The authority is named in every definition that has several versions, so it is kept, and a restart rewrites none.
+pub async fn authority(api: &Api) -> Result<Authority> {
+    let (at, key) = (SECRET.into(), secret_key(SYSTEM_NAMESPACE, AUTHORITY));
+    // Another replica may be first.
+    let unless_there = |error: ApiError| if error.is_conflict() { Ok(Value::Null) } else { Err(error) };
+    if api.get(&at, &key).await?.is_none() {
+        api.create(&NAMESPACE.into(), &NAMESPACE.named(None, SYSTEM_NAMESPACE)).await.or_else(unless_there)?;
+        let mut secret = SECRET.named(Some(SYSTEM_NAMESPACE), AUTHORITY);
+        secret["data"] = json!({"authority": BASE64_STANDARD.encode(Authority::generate()?)});
+        api.create(&at, &secret).await.or_else(unless_there)?;
     }
-
-    /// In base64.
-    pub fn ca_bundle(&self) -> &str {
-        self.0["data"]["tls.crt"].as_str().unwrap_or_default()
-    }
-
-    pub fn acceptor(&self) -> Result<TlsAcceptor> {
-        let pem = |name: &str| BASE64_STANDARD.decode(self.0["data"][name].as_str().unwrap_or_default());
-        let config = || {
-            let (certificate, key) =
-                (CertificateDer::from_pem_slice(&pem("tls.crt")?)?, PrivateKeyDer::from_pem_slice(&pem("tls.key")?)?);
-            let crypto = CryptoProvider::get_default().context("no cryptography is installed")?.clone();
-            let builder = rustls::ServerConfig::builder_with_provider(crypto).with_safe_default_protocol_versions()?;
-            anyhow::Ok(builder.with_no_client_auth().with_single_cert(vec![certificate], key)?)
-        };
-        let name = self.0["metadata"]["name"].as_str().unwrap_or_default();
-        let config = config()
-            .with_context(|| format!("Secret {SYSTEM_NAMESPACE}/{name} is damaged. Delete it to get a new one"))?;
-        Ok(Arc::new(config).into())
-    }
+    let secret = api.get(&at, &key).await?.unwrap_or_default();
+    let read = || {
+        anyhow::Ok(Authority::new(&BASE64_STANDARD.decode(secret["data"]["authority"].as_str().unwrap_or_default())?)?)
+    };
+    read().with_context(|| format!("{key} is damaged. Delete it to get a new one"))
 }
 
-pub async fn serve(mut listener: TcpListener, acceptor: TlsAcceptor, controllers: Controllers) {
-    let routes = Router::new()
-        .route("/convert", post(convert))
-        .route(NO_USAGES, post(no_usages))
-        .layer(DefaultBodyLimit::max(LARGEST_REVIEW));
-    let service = TowerToHyperService::new(routes.with_state(controllers));
-    loop {
-        let (stream, _) = axum::serve::Listener::accept(&mut listener).await;
-        let _ = stream.set_nodelay(true);
-        let (handshake, service) = (acceptor.accept(stream), service.clone());
-        tokio::spawn(async move {
-            if let Ok(Ok(stream)) = timeout(HANDSHAKE_TIMEOUT, handshake).await {
-                let _ = auto::Builder::new(TokioExecutor::new()).serve_connection(TokioIo::new(stream), service).await;
+pub fn ca_bundle(authority: &Authority) -> String {
+    BASE64_STANDARD.encode(&authority.pem)
+}
+
+pub fn serve(
+    mut listener: TcpListener,
+    authority: Authority,
+    host: String,
+    api: Api,
+    controllers: Controllers,
+) -> Result<impl Future<Output = ()>> {
+    let issue = move || {
+        let config = authority.server_config_for(DAYS_VALID.days(), vec![host.clone()], None)?;
+        anyhow::Ok((TlsAcceptor::from(Arc::new(config)), Instant::now()))
+    };
+    let mut issued = issue()?;
+    let routes = Router::new().route("/convert", post(convert)).with_state(controllers.clone());
+    let routes = routes.merge(admission::routes(api, controllers)).layer(DefaultBodyLimit::max(LARGEST_REVIEW));
+    let service = TowerToHyperService::new(routes);
+    Ok(async move {
+        loop {
+            let (stream, _) = axum::serve::Listener::accept(&mut listener).await;
+            let _ = stream.set_nodelay(true);
+            if issued.1.elapsed() > RENEW_AFTER {
+                issued = issue()
+                    .inspect_err(|error| tracing::error!("cannot renew the webhooks' certificate: {error}"))
+                    .unwrap_or(issued);
             }
-        });
-    }
+            let (handshake, service) = (issued.0.accept(stream), service.clone());
+            tokio::spawn(async move {
+                if let Ok(Ok(stream)) = timeout(HANDSHAKE_TIMEOUT, handshake).await {
+                    let _ =
+                        auto::Builder::new(TokioExecutor::new()).serve_connection(TokioIo::new(stream), service).await;
+                }
+            });
+        }
+    })
 }
 
 async fn convert(State(controllers): State<Controllers>, Json(mut review): Json<Value>) -> Json<Value> {
@@ -103,33 +106,4 @@ async fn convert(State(controllers): State<Controllers>, Json(mut review): Json<
     };
     response["uid"] = request["uid"].clone();
     Json(json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "ConversionReview", "response": response}))
-}
-
-/// Has the cluster ask before it deletes an object that a Usage has labelled. No other request depends on Elevon.
-pub async fn guard_usages(api: &Api, conversion: &Value) -> Result<()> {
-    let mut client = conversion.clone();
-    match client["url"].as_str() {
-        Some(url) => client["url"] = Url::parse(url)?.join(NO_USAGES)?.as_str().into(),
-        None => client["service"]["path"] = NO_USAGES.into(),
-    }
-    let mut configuration = CONFIGURATION.named(None, "elevon-no-usages");
-    configuration["webhooks"] = json!([{
-        "name": "nousages.protection.crossplane.io", "clientConfig": client, "admissionReviewVersions": ["v1"],
-        "objectSelector": {"matchLabels": {IN_USE: "true"}}, "failurePolicy": "Fail", "sideEffects": "NoneOnDryRun",
-        "rules": [{"apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*"], "operations": ["DELETE"]}],
-    }]);
-    let applied = api.apply(&CONFIGURATION.into(), &configuration, Applying::by("elevon")).await;
-    applied.map(drop).context("cannot register the webhook that protects objects in use")
-}
-
-async fn no_usages(State(controllers): State<Controllers>, Json(review): Json<Value>) -> Json<Value> {
-    let request = &review["request"];
-    let propagation = request["options"]["propagationPolicy"].as_str().unwrap_or("Background");
-    let deletion = Deletion { object: &request["oldObject"], propagation, dry_run: request["dryRun"] == true };
-    let mut response = match controllers.admit_deletion(deletion).await {
-        Ok(()) => json!({"allowed": true}),
-        Err(why) => json!({"allowed": false, "status": {"code": 409, "message": why}}),
-    };
-    response["uid"] = request["uid"].clone();
-    Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
 }

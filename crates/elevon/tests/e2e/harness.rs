@@ -57,7 +57,7 @@ pub struct Elevon {
     pub args: Vec<String>,
     /// What earlier processes have logged.
     earlier_logs: String,
-    _cluster: Option<Cluster>,
+    pub cluster: Option<Cluster>,
     folder: TempDir,
 }
 
@@ -82,7 +82,7 @@ impl Elevon {
             kubectl: Kubectl::new(kubeconfig),
             args,
             earlier_logs: String::new(),
-            _cluster: cluster,
+            cluster,
             folder,
         }
     }
@@ -199,7 +199,7 @@ impl Drop for Elevon {
     }
 }
 
-fn serve(args: &[String]) -> Process {
+pub fn serve(args: &[String]) -> Process {
     let mut process = Process::spawn(elevon(&["serve"]).args(args));
     eventually(PATIENCE, "elevon to serve", || {
         assert!(process.exited().is_none(), "elevon serve ended: {}", process.log());

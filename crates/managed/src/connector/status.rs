@@ -43,6 +43,7 @@ pub fn achievement(deleted: bool) -> (&'static str, &'static str) {
 pub fn notice(object: &Value, cause: Cause) -> Notice {
     let reason = match cause {
         Cause::Paused => "Paused",
+        Cause::Withheld => "ObserveOnly",
         Cause::Unconfigured => "Unmanaged",
         Cause::Conflict => "ManagementConflict",
         _ if is_deleting(object) => "DeleteFailed",

@@ -58,6 +58,9 @@ pub fn report(object: &mut Value, report: &Report, now: Timestamp) {
         Some(trouble) if trouble.cause == Cause::Paused => {
             Condition::new("Synced", false, "ReconcilePaused").saying(&trouble.problem)
         }
+        Some(trouble) if trouble.cause == Cause::Withheld => {
+            Condition::new("Synced", false, "ObserveOnly").saying(&trouble.problem)
+        }
         Some(trouble) => Condition::new("Synced", false, "ReconcileError").saying(&trouble.problem),
     };
     // A failed update is moot once nothing is left to update. A failed create is not: what it made may be broken.
@@ -104,6 +107,7 @@ pub fn notice(cause: Cause) -> Notice {
         Cause::InUse => "InUse",
         Cause::Conflict => "ManagementConflict",
         Cause::Held => "WaitingForApproval",
+        Cause::Withheld => "ObserveOnly",
         Cause::Observe => "CannotObserveExternalResource",
         Cause::Publish => "CannotPublishConnectionDetails",
         Cause::Failed(Action::Create) => "CannotCreateExternalResource",

@@ -83,6 +83,7 @@ fn the_resources_mode_works_as_in_1x(elevon: &Elevon) {
         {"type": "FromEnvironmentFieldPath", "fromFieldPath": "region", "toFieldPath": "spec.forProvider.fields.region"},
         {"type": "ToCompositeFieldPath", "fromFieldPath": "spec.forProvider.fields.region", "toFieldPath": "status.region"},
         {"type": "ToCompositeFieldPath", "fromFieldPath": "metadata.name", "toFieldPath": "metadata.labels[child]"},
+        {"type": "ToCompositeFieldPath", "fromFieldPath": "kind", "toFieldPath": "spec.zones[0].kind"},
     ]);
     let selector = json!({"mode": "Multiple", "matchLabels": [{"type": "Value", "key": "for", "value": "classic"}]});
     api.composition("XClassic", &json!({}), json!({
@@ -90,18 +91,39 @@ fn the_resources_mode_works_as_in_1x(elevon: &Elevon) {
         "environment": {"environmentConfigs": [{"type": "Selector", "selector": selector}]},
         "resources": [{"base": base, "patches": patches, "connectionDetails": [{"fromConnectionSecretKey": "password"}, {"name": "port", "value": "5432"}]}],
     }));
-    let claim = api.declare("main", &json!({"writeConnectionSecretToRef": {"name": "outer"}}));
+    let claim = api.declare(
+        "main",
+        &json!({"writeConnectionSecretToRef": {"name": "outer"}, "zones": [{"name": "a"}, {"name": "b"}]}),
+    );
     api.until(&claim, |it| it["status"]["region"] == "north");
     api.until(&api.named("secret/outer"), |it| {
         it["data"] == json!({"password": "TUFSS0VSLXBhc3N3b3Jk", "port": "NTQzMg=="})
     });
     api.until_event("spec.forProvider.feilds: unknown field. Did you mean fields?");
-    assert_eq!(api.list("xclassics -l child").len(), 1);
+    let composite = api.list("xclassics -l child").remove(0);
+    assert_eq!(composite["spec"]["zones"], json!([{"name": "a", "kind": "NopResource"}, {"name": "b"}]));
+
+    // As a backup tool leaves it.
+    let secret = format!("secret/{} -n crossplane-system", composite["metadata"]["uid"].as_str().unwrap());
+    api.patch(&secret, &json!({"metadata": {"ownerReferences": null}}));
 
     // What was first selected stays selected, and is still followed.
     environment("classic-2", "south");
     environment("classic-1", "west");
     api.until(&claim, |it| it["status"]["region"] == "west");
+    api.until(&secret, |it| it["metadata"]["ownerReferences"][0]["uid"] == composite["metadata"]["uid"]);
+
+    api.kubectl.apply(&json!({
+    "apiVersion": "protection.crossplane.io/v1beta1", "kind": "ClusterUsage", "metadata": {"name": "classic"},
+    "spec": {"reason": "it is audited", "of": {"apiVersion": "test.elevon.dev/v1", "kind": "XClassic", "resourceRef": {"name": composite["metadata"]["name"]}}},
+}).to_string());
+    api.until("clusterusage/classic", |it| condition(it, "Ready")["status"] == "True");
+    api.ok(&format!("delete {claim} --wait=false"));
+    api.until_says(&claim, "it is audited");
+    api.ok("delete clusterusage/classic");
+    api.until_gone(&claim);
+    let claim = api.declare("again", &json!({}));
+    api.until_ready(&claim);
 
     let manifest = api.get(&claim).to_string();
     assert!(api.run(&["delete", "-f", "-"], &manifest).success().contains("3 of 3 gone"));

@@ -26,12 +26,8 @@ fn composition_works(server: Server) {
     );
     elevon.until_healthy();
     let checks = [claims::CHECKS, functions::CHECKS, revisions::CHECKS, safety::CHECKS, usages::CHECKS].concat();
-    // They spend most of their time waiting for kubectl to start.
-    std::thread::scope(|scope| {
-        for share in checks.chunks(checks.len().div_ceil(3)) {
-            scope.spawn(|| share.iter().for_each(|check| check(&elevon)));
-        }
-    });
+    // Kubernetes' garbage collector learns of new kinds only every 30 s, which they all wait out together.
+    std::thread::scope(|scope| checks.iter().for_each(|check| drop(scope.spawn(|| check(&elevon)))));
 }
 
 type Check = fn(&Elevon);

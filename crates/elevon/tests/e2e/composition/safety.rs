@@ -12,6 +12,7 @@ pub const CHECKS: &[Check] = &[
     a_namespaced_composite_stays_in_its_namespace,
     what_was_already_there_is_not_taken_over_unasked,
     an_update_loop_trips_the_breaker,
+    a_child_is_found_in_whichever_version_is_served,
     a_definition_outlasts_its_composites,
     a_mistake_is_reported_where_it_was_made,
 ];
@@ -107,14 +108,20 @@ fn a_namespaced_composite_stays_in_its_namespace(elevon: &Elevon) {
         format!("{{{{ if eq .observed.composite.resource.spec.wish {wish:?} }}}}{part}{{{{ end }}}}")
     };
     let role = child("rbac.authorization.k8s.io/v1", "ClusterRole", "role", "name: cell", "");
+    let of =
+        "spec: {reason: mine, of: {apiVersion: v1, kind: Secret, resourceRef: {name: outside, namespace: default} } }";
+    let usage = child("protection.crossplane.io/v1beta1", "Usage", "usage", "name: hold", of);
     api.template(
         &(child("v1", "ConfigMap", "map", "name: map, namespace: default", found)
             + &only_if("role", &role)
+            + &only_if("hold", &usage)
             + &only_if("read", asks)),
     );
 
     let cell = api.declare("main", &json!({"wish": "role"}));
     api.until_says(&cell, "is a cluster-scoped ClusterRole");
+    api.patch(&cell, &json!({"spec": {"wish": "hold"}}));
+    api.until_says(&cell, "is a Usage of something in the namespace default");
     api.patch(&cell, &json!({"spec": {"wish": "read"}}));
     api.until_says(&cell, "a namespaced composite reads only its own");
     assert_eq!(api.maps(""), []);
@@ -158,6 +165,27 @@ fn an_update_loop_trips_the_breaker(elevon: &Elevon) {
     api.patch(&composite, &json!({"spec": {"value": "still"}}));
     api.until(&composite, |it| condition(it, "Responsive")["reason"] == "WatchCircuitClosed");
     assert_eq!(api.maps("/data/value"), [("map".into(), json!("still"))]);
+
+    api.template("{{ fail (randAlphaNum 9) }}");
+    api.until(&composite, |it| says(it, "Responsive").contains("its own status"));
+}
+
+fn a_child_is_found_in_whichever_version_is_served(elevon: &Elevon) {
+    let api = Api::define(elevon, "Shift", "Namespaced");
+    let serve = |served: &str| {
+        let version = |name: &str| json!({"name": name, "served": name == served, "storage": name == "v1", "schema": {"openAPIV3Schema": {"type": "object"}}});
+        let names = json!({"kind": "Gear", "plural": "gears"});
+        let spec = json!({"group": "shift.example.org", "scope": "Namespaced", "names": names, "versions": (["v1", "v2"].map(version))});
+        let metadata = json!({"name": "gears.shift.example.org"});
+        api.kubectl.apply(&json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": metadata, "spec": spec}).to_string());
+        api.template(&child(&format!("shift.example.org/{served}"), "Gear", "gear", "name: g-{{ randNumeric 9 }}", ""));
+    };
+    serve("v1");
+    let composite = api.declare("main", &json!({}));
+    let name = api.until_ready(&composite)["spec"]["crossplane"]["resourceRefs"][0]["name"].take();
+    serve("v2");
+    let moved = json!([{"apiVersion": "shift.example.org/v2", "kind": "Gear", "name": name}]);
+    api.until(&composite, |it| it["spec"]["crossplane"]["resourceRefs"] == moved);
 }
 
 fn a_definition_outlasts_its_composites(elevon: &Elevon) {

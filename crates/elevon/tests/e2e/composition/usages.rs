@@ -69,8 +69,10 @@ fn a_composite_goes_in_the_order_of_its_usages(elevon: &Elevon) {
     api.until(&api.named("configmap/base"), |it| {
         it["metadata"]["annotations"]["usage.crossplane.io/deletion-attempt-with-policy"].is_string()
     });
-    api.until(&composite, |it| {
-        says(it, "Ready").contains("Cause: Usage stack/order: waiting for the deletion of ConfigMap stack/user")
+    api.until(&composite, |it| says(it, "Ready").contains("ConfigMap stack/user"));
+    api.until(&usage, |it| {
+        it["metadata"]["deletionTimestamp"].is_null()
+            || says(it, "Ready") == "waiting for the deletion of ConfigMap stack/user"
     });
     assert!(api.get(&api.named("configmap/base"))["metadata"]["deletionTimestamp"].is_null());
     api.patch(&api.named("configmap/user"), &json!({"metadata": {"finalizers": null}}));

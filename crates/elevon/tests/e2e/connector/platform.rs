@@ -34,7 +34,7 @@ fn the_platform_is_built_kept_and_taken_down(server: Server) {
 
     let told = google.get("gcp,events,heldchanges -A").to_string() + &google.log();
     assert!(!told.contains(PASSWORD) && !told.contains(&BASE64_STANDARD.encode(PASSWORD)));
-    each_deletion_policy_does_what_it_says(&google, server);
+    each_deletion_policy_does_what_it_says(&google);
 }
 
 fn it_is_built_in_order(google: &Google) {
@@ -112,9 +112,10 @@ fn an_object_cannot_be_moved_to_another_project(google: &Google, server: Server)
     google.annotate("namespace/other", "project-id=my-project");
     let edit = format!("annotate --overwrite {topic} cnrm.cloud.google.com/project-id=third-project");
     let edited = google.kubectl.run(&Vec::from_iter(edit.split(' ')));
-    if server == Server::Embedded {
-        assert!(edited.stderr.contains("cannot make changes to immutable field(s)"), "{}", edited.stderr);
-    } else {
+    assert!(edited.stderr.contains("cannot make changes to immutable field(s)"), "{}", edited.stderr);
+    if server == Server::Kubernetes {
+        // The webhook is not asked about Elevon's own writes, nor while it is down. The controller then refuses.
+        google.ok(&format!("{edit} --field-manager=elevon"));
         google.until_reason(topic, "UpdateFailed", "the resource's project is other-project");
         google.annotate(topic, "project-id=other-project");
     }
@@ -122,18 +123,14 @@ fn an_object_cannot_be_moved_to_another_project(google: &Google, server: Server)
     assert_eq!(google.cloud.requests("*", "third-project/*"), 0);
 }
 
-fn each_deletion_policy_does_what_it_says(google: &Google, server: Server) {
+fn each_deletion_policy_does_what_it_says(google: &Google) {
     google.ok("delete sqlinstance/prod-database --wait=false");
     let held = google.until_reason("sqlinstance/prod-database", "DeleteFailed", "SQLDatabase default/payments-db");
     assert!(held.contains("SQLUser default/payments-user"), "{held}");
 
     let records = "storagebucket/records -n other";
     let deleted = google.kubectl.run(&["delete", "storagebucket/records", "-n", "other", "--wait=false"]);
-    if server == Server::Embedded {
-        assert!(deleted.stderr.contains("is retain, so the object may not be deleted"), "{}", deleted.stderr);
-    } else {
-        google.until_reason(records, "DeleteFailed", "is retain");
-    }
+    assert!(deleted.stderr.contains("is retain, so the object may not be deleted"), "{}", deleted.stderr);
     google.ok(&format!("delete -k {EXAMPLE} --ignore-not-found"));
     let other_topic = "pubsub/projects/other-project/topics/payments-events";
     assert_eq!(google.cloud.ids(), [other_topic, "storage/b/prod-bucket", "storage/b/records"]);

@@ -41,12 +41,6 @@ fn a_namespace_acts_as_the_account_that_an_administrator_gave_it(server: Server)
             |what| google.kubectl.run(&["auth", "can-i", "create", what, "-n", "shop", "--as=developer"]).succeeded();
         elevon_testkit::eventually(crate::harness::PATIENCE, "the role to cover topics", || may("pubsubtopics"));
         assert!(!may("configconnectorcontexts"));
-    } else {
-        google.approve(&google.until_reason(
-            "pubsubtopic/orders -n shop",
-            "UpdateFailed",
-            "only a cluster administrator",
-        ));
     }
     google.until_up_to_date("pubsubtopic/orders -n shop");
     google.until(&context, |it| it["status"]["healthy"] == true);

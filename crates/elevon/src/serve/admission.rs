@@ -1,0 +1,106 @@
+//! On a cluster, the refusals that the embedded server gets from its hooks.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use axum::{Json, Router, extract::State, routing::post};
+use elevon_compose::marks::IN_USE;
+use elevon_controllers::{Api, Applying, Controllers, Deletion};
+use elevon_managed::connector::{CONTEXT, DOMAIN};
+use elevon_model::FixedKind;
+use elevon_sources::Url;
+use serde_json::{Value, json};
+
+const PATH: &str = "/admit";
+const CONFIGURATION: FixedKind = FixedKind::new("admissionregistration.k8s.io", "v1", "ValidatingWebhookConfiguration");
+const ACCESS_REVIEW: FixedKind = FixedKind::new("authorization.k8s.io", "v1", "SubjectAccessReview");
+const RETRY: Duration = Duration::from_secs(5);
+
+/// Tells the cluster what to ask about, once this process leads. No other request depends on Elevon.
+pub async fn register(api: Api, conversion: Value, controllers: Controllers) {
+    controllers.leading().await;
+    while let Err(error) = try_to_register(&api, conversion.clone(), controllers.serves_connector()).await {
+        tracing::error!("cannot register the admission webhooks: {error}");
+        tokio::time::sleep(RETRY).await;
+    }
+}
+
+async fn try_to_register(api: &Api, mut client: Value, has_connector: bool) -> Result<()> {
+    match client["url"].as_str() {
+        Some(url) => client["url"] = Url::parse(url)?.join(PATH)?.as_str().into(),
+        None => client["service"]["path"] = PATH.into(),
+    }
+    let webhook = |name: &str, operations: &[&str], on_failure: &str| {
+        json!({
+            "name": name, "clientConfig": client, "admissionReviewVersions": ["v1"], "timeoutSeconds": 5,
+            "failurePolicy": on_failure, "sideEffects": "NoneOnDryRun",
+            "rules": [{"apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*"], "operations": operations}],
+        })
+    };
+    let when = |mut webhook: Value, conditions: &[String]| {
+        webhook["matchConditions"] = conditions
+            .iter()
+            .enumerate()
+            .map(|(at, it)| json!({"name": format!("condition-{at}"), "expression": it}))
+            .collect();
+        webhook
+    };
+    let mut usages = webhook("nousages.protection.crossplane.io", &["DELETE"], "Fail");
+    usages["objectSelector"] = json!({"matchLabels": {IN_USE: "true"}});
+    let is_connectors = format!("{has_connector} && request.resource.group.endsWith('{DOMAIN}')");
+    let is_retained = format!(
+        "oldObject.?metadata.?annotations[?'{DOMAIN}/deletion-policy'].orValue('') in ['', 'delete', 'abandon'] == false"
+    );
+    let is_ours = format!(
+        "request.resource.group.endsWith('.upbound.io') || request.resource.group in ['apiextensions.crossplane.io', 'pkg.crossplane.io'] || {is_connectors}"
+    );
+    // The controllers refuse the same edits in the object's status, so nothing is lost if these are not asked about.
+    let edits = when(
+        webhook("edits.elevon.dev", &["CREATE", "UPDATE"], "Ignore"),
+        &[is_ours, "request.?options.?fieldManager.orValue('') != 'elevon'".into()],
+    );
+    let mut configuration = CONFIGURATION.named(None, "elevon");
+    configuration["webhooks"] =
+        json!([usages, when(webhook("retain.elevon.dev", &["DELETE"], "Fail"), &[is_connectors, is_retained]), edits]);
+
+    // A server that dropped the conditions would ask about every deletion, and fail it while Elevon is down.
+    let (at, how) = (CONFIGURATION.into(), Applying::by("elevon"));
+    let rehearsed = api.apply(&at, &configuration, Applying { dry_run: true, ..how }).await?;
+    ensure!(rehearsed["webhooks"][1]["matchConditions"].is_array(), "they need Kubernetes 1.30 or later");
+    Ok(api.apply(&at, &configuration, how).await.map(drop)?)
+}
+
+pub fn routes(api: Api, controllers: Controllers) -> Router {
+    Router::new().route(PATH, post(admit)).with_state((api, controllers))
+}
+
+async fn admit(State((api, controllers)): State<(Api, Controllers)>, Json(review): Json<Value>) -> Json<Value> {
+    let mut response = match verdict(&api, &controllers, &review["request"]).await {
+        Ok(warnings) => json!({"allowed": true, "warnings": warnings}),
+        Err(why) => json!({"allowed": false, "status": {"code": 403, "message": why}}),
+    };
+    response["uid"] = review["request"]["uid"].clone();
+    Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
+}
+
+async fn verdict(api: &Api, controllers: &Controllers, request: &Value) -> Result<Vec<String>, String> {
+    let (object, old, dry_run) = (&request["object"], &request["oldObject"], request["dryRun"] == true);
+    if request["operation"] == "DELETE" {
+        let propagation = request["options"]["propagationPolicy"].as_str().unwrap_or("Background");
+        return controllers.admit_deletion(Deletion { object: old, propagation, dry_run }).await.map(|()| Vec::new());
+    }
+    let old = Some(old).filter(|old| !old.is_null());
+    let warnings = controllers.admit(object, old)?;
+    if object["kind"] == CONTEXT.kind && !dry_run && is_administrator(api, &request["userInfo"]).await {
+        controllers.vouch_for(object, old).await?;
+    }
+    // Each becomes a header.
+    Ok(warnings.iter().map(|warning| warning.replace(char::is_control, " ")).collect())
+}
+
+async fn is_administrator(api: &Api, user: &Value) -> bool {
+    let everything = json!({"verb": "*", "group": "*", "resource": "*"});
+    let spec = json!({"user": user["username"], "uid": user["uid"], "groups": user["groups"], "extra": user["extra"], "resourceAttributes": everything});
+    let review = json!({"apiVersion": ACCESS_REVIEW.api_version(), "kind": ACCESS_REVIEW.kind, "spec": spec});
+    api.create(&ACCESS_REVIEW.into(), &review).await.is_ok_and(|answer| answer["status"]["allowed"] == true)
+}
