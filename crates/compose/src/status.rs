@@ -12,7 +12,9 @@ use crate::{Composed, Failure, Reference, Remarks, Style, composite::is_deleting
 
 /// Present, and false, only while some child is not as its manifest says.
 pub const RESOURCES_SYNCED: &str = "ResourcesSynced";
-const OURS: [&str; 5] = ["Ready", "Synced", "Healthy", "Responsive", RESOURCES_SYNCED];
+/// Present only during a takeover, to tell what Elevon has found from what Crossplane had.
+pub const REVIEWED: &str = "Reviewed";
+const OURS: [&str; 6] = [REVIEWED, "Ready", "Synced", "Healthy", "Responsive", RESOURCES_SYNCED];
 /// The members of a status that no function writes.
 pub(crate) const MACHINERY: [&str; 3] = ["conditions", "connectionDetails", "claimConditionTypes"];
 const UNREADY: &str = "Unready resources: ";
@@ -86,6 +88,10 @@ impl Report {
     pub fn responsive(&mut self, complaint: Option<String>) {
         let reason = if complaint.is_some() { "WatchCircuitOpen" } else { "WatchCircuitClosed" };
         self.set(Condition::new("Responsive", complaint.is_none(), reason).saying(complaint.unwrap_or_default()));
+    }
+
+    pub fn reviewed(&mut self, in_takeover: bool) {
+        self.set_or_remove(REVIEWED, in_takeover.then(|| Condition::new(REVIEWED, true, "Takeover")));
     }
 
     pub fn published(&mut self) {

@@ -36,6 +36,10 @@ pub fn reason(cx: &Context, object: &Value) -> Option<String> {
     }
 }
 
+pub fn is_takeover(cx: &Context) -> bool {
+    cx.observing.namespaces.read().get(SYSTEM_NAMESPACE).is_some_and(|why| why == TAKEOVER)
+}
+
 /// `deed` is as in "create the resource".
 pub fn withheld(deed: &str, reason: String) -> Problem {
     Problem::new(format!("observe-only: Elevon would {deed}")).fix(reason)

@@ -3,7 +3,10 @@
 use std::collections::HashSet;
 
 use anyhow::{Context, Result, ensure};
-use elevon_compose::{is_paused, status::complaint};
+use elevon_compose::{
+    is_paused,
+    status::{REVIEWED, complaint},
+};
 use elevon_controllers::{Api, Endpoint, OBSERVE_ONLY};
 use elevon_managed::{
     Kind, Record,
@@ -71,7 +74,7 @@ pub async fn run(args: Args) -> Result<()> {
                 version.version.as_deref().unwrap_or_default(),
                 resource.resource.as_deref().unwrap_or_default(),
             );
-            let is_seen = |key: &ObjectKey| is_composite || recorded.contains(&*Record::secret_name(key));
+            let is_seen = |key: &ObjectKey| recorded.contains(&*Record::secret_name(key));
             let listed = api.list(&at, None, |object| {
                 let key = at.key_of(&object);
                 let (finding, message) = judge(&object, is_seen(&key));
@@ -117,7 +120,7 @@ pub async fn run(args: Args) -> Result<()> {
     Ok(())
 }
 
-/// The old controllers' conditions look like ours, so only a state record shows that Elevon has been there.
+/// The old controllers' conditions look like ours, so only a state record, or a composite's `Reviewed`, shows that Elevon has been there.
 fn judge(object: &Value, is_seen: bool) -> (Finding, String) {
     let conditions = Conditions::of(object);
     let withheld = conditions.iter().find(|it| it.reason == "ObserveOnly");
@@ -127,7 +130,7 @@ fn judge(object: &Value, is_seen: bool) -> (Finding, String) {
             (Finding::WouldChange, deed.split(". To go ahead").next().unwrap_or(deed).into())
         }
         (_, Some(said)) => (Finding::Troubled, said.message.clone()),
-        _ if is_seen || is_paused(object) => (Finding::Matches, String::new()),
+        _ if is_seen || conditions.is_true(REVIEWED) || is_paused(object) => (Finding::Matches, String::new()),
         _ => (Finding::NotLookedAt, "not looked at yet".into()),
     }
 }

@@ -89,6 +89,23 @@ impl Api {
             tokio::time::sleep(Duration::from_secs(3)).await;
         }
     }
+
+    /// Installs the packages of one cloud, and makes `credentials` its default.
+    pub async fn set_up(&self, cloud: &str, services: &[&str], credentials: &str) -> Result<()> {
+        let providers: Vec<_> =
+            services.iter().map(|service| provider(&format!("provider-{cloud}-{service}"))).collect();
+        self.bring_about(&providers, "Healthy").await?;
+        self.settled_kinds().await?;
+        let secret = json!({
+            "apiVersion": "v1", "kind": "Secret", "metadata": {"name": cloud, "namespace": "default"},
+            "stringData": {"creds": credentials},
+        });
+        let config = json!({
+            "apiVersion": format!("{cloud}.m.upbound.io/v1beta1"), "kind": "ClusterProviderConfig", "metadata": {"name": "default"},
+            "spec": {"credentials": {"source": "Secret", "secretRef": {"namespace": "default", "name": cloud, "key": "creds"}}},
+        });
+        self.create(&[secret, config]).await
+    }
 }
 
 pub fn provider(package: &str) -> Value {

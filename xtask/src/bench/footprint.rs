@@ -93,7 +93,7 @@ pub async fn polling(bench: &Bench) -> Result<Vec<Row>> {
     const SECONDS: usize = 120;
     let moto = Moto::start();
     let server = Server::start(&mut bench.serve_command(moto.plugin_env())).await?;
-    server.set_up("aws", &["ec2"], AWS_CREDENTIALS).await?;
+    server.api.set_up("aws", &["ec2"], AWS_CREDENTIALS).await?;
     let vpc = |n| {
         managed(
             "ec2.aws",

@@ -4,6 +4,7 @@ pub mod api;
 mod api_server;
 mod composites;
 mod crossplane;
+mod failover;
 mod footprint;
 mod measure;
 mod reaction;
@@ -58,6 +59,8 @@ enum Benchmark {
     IdlePoll,
     /// 1,000 composites of five children to Ready, on both servers and beside Crossplane
     Composites,
+    /// From a signal to the leader until its standby works, on kube-apiserver
+    Failover,
     /// Creating 500 buckets where calls above 20 a second are throttled
     Throttling,
 }
@@ -107,6 +110,7 @@ pub async fn run(args: Args) -> Result<()> {
             Benchmark::Render => render::subnets(&bench),
             Benchmark::Topics => topics::create(&bench).await,
             Benchmark::Composites => composites::to_ready(&bench, args.crossplane.as_deref()).await,
+            Benchmark::Failover => failover::resume(&bench).await,
             Benchmark::Throttling => throttling::buckets(&bench).await,
             Benchmark::IdlePoll => topics::poll(&bench).await,
         };

@@ -28,7 +28,7 @@ pub async fn dependents(bench: &Bench) -> Result<Vec<Row>> {
     const PAIRS: usize = 100;
     let sandbox = Sandbox::start()?;
     let server = Server::start(&mut bench.serve_command(sandbox.env())).await?;
-    server.set_up("azure", &["managedidentity"], &sandbox.credentials().sdk_auth().to_string()).await?;
+    server.api.set_up("azure", &["managedidentity"], &sandbox.credentials().sdk_auth().to_string()).await?;
 
     let (mut after_ready, mut after_created) = (Vec::new(), Vec::new());
     for n in 0..PAIRS {

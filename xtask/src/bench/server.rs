@@ -6,12 +6,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use elevon_testkit::{Cluster, Process, eventually, free_port, programs, temp_dir};
-use serde_json::json;
 use tempfile::TempDir;
 use tokio::time::sleep;
 
 use super::Bench;
-use super::api::{Api, provider};
+use super::api::Api;
 use super::measure::Memory;
 
 pub const AWS_CREDENTIALS: &str = "[default]\naws_access_key_id = bench\naws_secret_access_key = only-for-a-stand-in\n";
@@ -74,22 +73,5 @@ impl Server {
 
     pub fn memory(&self) -> Result<Memory> {
         Memory::of_tree(self.process.id())
-    }
-
-    /// Installs the packages of one cloud, and makes `credentials` its default.
-    pub async fn set_up(&self, cloud: &str, services: &[&str], credentials: &str) -> Result<()> {
-        let providers: Vec<_> =
-            services.iter().map(|service| provider(&format!("provider-{cloud}-{service}"))).collect();
-        self.api.bring_about(&providers, "Healthy").await?;
-        self.api.settled_kinds().await?;
-        let secret = json!({
-            "apiVersion": "v1", "kind": "Secret", "metadata": {"name": cloud, "namespace": "default"},
-            "stringData": {"creds": credentials},
-        });
-        let config = json!({
-            "apiVersion": format!("{cloud}.m.upbound.io/v1beta1"), "kind": "ClusterProviderConfig", "metadata": {"name": "default"},
-            "spec": {"credentials": {"source": "Secret", "secretRef": {"namespace": "default", "name": cloud, "key": "creds"}}},
-        });
-        self.api.create(&[secret, config]).await
     }
 }

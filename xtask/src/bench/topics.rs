@@ -80,7 +80,7 @@ pub async fn poll(bench: &Bench) -> Result<Vec<Row>> {
 
 async fn serve(bench: &Bench, sns: &Sns, flags: &[&str]) -> Result<Server> {
     let server = Server::start(bench.serve_command(sns.env()).args(flags)).await?;
-    server.set_up("aws", &["sns"], AWS_CREDENTIALS).await?;
+    server.api.set_up("aws", &["sns"], AWS_CREDENTIALS).await?;
     Ok(server)
 }
 

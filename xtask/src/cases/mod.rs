@@ -75,7 +75,10 @@ pub async fn run(args: Args) -> Result<()> {
                 let moto = Moto::start_with(&[("MOTO_IAM_LOAD_MANAGED_POLICIES", "true")]);
                 let flags = ["--poll-interval=2s", "--default-activations=*.aws.upbound.io"];
                 let server = Server::start(bench.serve_command(moto.plugin_env()).args(flags)).await?;
-                server.set_up("aws", &["ec2", "rds", "s3", "sqs", "sns", "dynamodb", "iam"], AWS_CREDENTIALS).await?;
+                server
+                    .api
+                    .set_up("aws", &["ec2", "rds", "s3", "sqs", "sns", "dynamodb", "iam"], AWS_CREDENTIALS)
+                    .await?;
                 let secret = json!({"namespace": "default", "name": "aws", "key": "creds"});
                 let config = |name| {
                     json!({

@@ -55,7 +55,7 @@ pub async fn on_moto(examples: &[Example], catalog: &Catalog, bench: &Bench) -> 
     let packages: BTreeSet<_> = packages.collect();
     let services: Vec<_> = packages.iter().filter_map(|package| package.strip_prefix("provider-aws-")).collect();
     ensure!(!services.is_empty(), "none of the examples is a namespaced one of AWS that can be created");
-    server.set_up("aws", &services, AWS_CREDENTIALS).await?;
+    server.api.set_up("aws", &services, AWS_CREDENTIALS).await?;
 
     let (accounts, tries) = (Accounts::default(), RefCell::new(HashMap::<String, usize>::new()));
     let run = async |(scene, example, namespace): &(Scene, &Example, String)| {

@@ -1,6 +1,6 @@
 //! Writing a composite's children: the references first, then the children, and deletions last.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use elevon_compose::{
     Child, Composed, Dropped, Failure, Reference, Surroundings, Why,
@@ -43,12 +43,13 @@ impl Pass<'_> {
         lenient: bool,
     ) -> Result<Vec<Unsynced>, Stop> {
         let (reader, unreadable) = (self.reader, |why| Stop::Failed(Failure::passing(why)));
-        let (mut targets, mut unsynced) = (Vec::new(), Vec::new());
+        let (mut targets, mut unsynced, mut unserved) = (Vec::new(), Vec::new(), HashSet::new());
         for child in &mut composed.children {
             child.warning.iter().for_each(|warning| self.tell(Severity::Warning, "NamespaceOverridden", warning));
             let Reference { api_version, key } = &child.reference;
             let served = reader.served(api_version, &key.kind.kind).await.map_err(unreadable)?;
             let live = reader.object(&child.reference).await.map_err(unreadable)?;
+            unserved.extend(served.is_none().then(|| key.clone()));
             match self.obstacle(child, served.as_deref(), live.as_ref()) {
                 None => targets.extend(served.map(|served| Target { child, served, live })),
                 Some(why) => {
@@ -75,10 +76,11 @@ impl Pass<'_> {
 
         let mut kept: HashMap<_, _> =
             targets.iter().map(|it| it.child.reference.clone()).map(|it| (it.key.clone(), it)).collect();
-        // What cannot be looked at now may exist, and must not be forgotten.
+        // What cannot be written or looked at now may exist, and must not be forgotten.
         for reference in self.style.references(&self.object) {
-            if !kept.contains_key(&reference.key)
-                && reader.served_somehow(&reference).await.map_err(unreadable)?.is_none()
+            if unserved.contains(&reference.key)
+                || !kept.contains_key(&reference.key)
+                    && reader.served_somehow(&reference).await.map_err(unreadable)?.is_none()
             {
                 kept.insert(reference.key.clone(), reference);
             }

@@ -35,7 +35,7 @@ use crate::{
     cache::{Cached, hash},
     context::set_finalizers,
     events::Event,
-    holds,
+    holds, observing,
     packages::crds,
     routing::Done,
     secrets,
@@ -324,6 +324,7 @@ impl Pass<'_> {
         let complaint = self.memory.breaker.complaint();
         complaint.iter().for_each(|complaint| self.tell(Severity::Warning, "WatchCircuitOpen", complaint));
         report.responsive(complaint);
+        report.reviewed(observing::is_takeover(self.reader.cx));
         self.write_status(report.finish()).await
     }
 
