@@ -41,7 +41,9 @@ impl Fetcher {
     pub async fn fetch(&mut self) -> Result<String, SourceError> {
         let (tree, authority) = (self.work.join("source"), self.access.authority.as_deref());
         let current = self.current.take().filter(|_| tree.exists());
-        DirBuilder::new().recursive(true).mode(0o700).create(&tree)?;
+        DirBuilder::new().recursive(true).mode(0o700).create(&tree).map_err(|error| {
+            SourceError(format!("cannot make {}: {error}. Set XDG_CACHE_HOME to a writable folder", tree.display()))
+        })?;
         let (login, current) = (self.logins.get(&self.access).await?, current.as_deref());
         let fetched = match &self.origin {
             Origin::Git(git) => git.fetch(&self.access, login, &self.work, &tree, current).await?,

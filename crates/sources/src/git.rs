@@ -9,8 +9,9 @@ use reqwest::Url;
 use tempfile::NamedTempFile;
 use tokio::process::Command;
 
-use crate::{Access, Auth, Login, SourceError, program};
+use crate::{Access, Auth, Login, MAX_FILES, SourceError, program};
 
+const MAX_CHECKOUT_BYTES: u64 = 2 << 30;
 /// The operator's own network settings.
 const INHERITED: [&str; 10] = [
     "PATH",
@@ -70,15 +71,17 @@ impl Git {
             }
             let commit = session.fetch(repo, &self.revision).await?;
             if checked_out != Some(&commit) {
-                session.git(&["read-tree", "--reset", "-u", &commit]).await?;
-                session.mark_submodules().await?;
+                session.check_out(&commit).await?;
             }
             Ok(commit)
         };
+        let fetched = fetched.await;
+        // A git that was stopped for taking too long has left its locks.
+        if fetched.as_ref().is_err_and(|SourceError(said)| said.contains("did not finish")) {
+            fs::remove_dir_all(work)?;
+        }
         let password = login.as_ref().map(|it| it.password.as_str()).filter(|it| !it.is_empty());
-        fetched
-            .await
-            .map_err(|SourceError(said)| SourceError(password.map_or(said.clone(), |it| said.replace(it, "…"))))
+        fetched.map_err(|SourceError(said)| SourceError(password.map_or(said.clone(), |it| said.replace(it, "…"))))
     }
 
     fn check(&self, repo: &str, access: &Access) -> Result<(), SourceError> {
@@ -229,18 +232,31 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Git leaves a submodule as an empty folder, which would read as "these objects are gone". A link to nowhere is an
-    /// error for whoever reads it, and harmless elsewhere in the repository.
-    async fn mark_submodules(&self) -> Result<(), SourceError> {
-        if self.tree.join(".gitmodules").symlink_metadata().is_err() {
-            return Ok(());
+    async fn check_out(&self, commit: &str) -> Result<(), SourceError> {
+        // Each entry is `MODE TYPE OBJECT SIZE`, a tab, and the path.
+        let listing = self.git(&["ls-tree", "-r", "--long", "-z", commit]).await?;
+        let entries: Vec<_> = listing.split('\0').filter_map(|it| it.split_once('\t')).collect();
+        let size: u64 = entries.iter().filter_map(|(facts, _)| facts.rsplit(' ').next()?.parse::<u64>().ok()).sum();
+        if entries.len() > MAX_FILES {
+            return Err(SourceError::too_many_files());
+        } else if size > MAX_CHECKOUT_BYTES {
+            return Err(SourceError(format!(
+                "the repository is larger than {} GiB. Split it",
+                MAX_CHECKOUT_BYTES >> 30
+            )));
         }
-        let entries = self.git(&["ls-files", "--stage", "-z"]).await?;
-        for (_, path) in entries.split('\0').filter(|it| it.starts_with("160000")).filter_map(|it| it.split_once('\t'))
-        {
-            if fs::remove_dir(self.tree.join(path)).is_ok() {
-                std::os::unix::fs::symlink("/a submodule is not fetched", self.tree.join(path))?;
-            }
+
+        // Git leaves a submodule as an empty folder, which would read as "these objects are gone". A link to nowhere is
+        // an error for whoever reads it, and harmless elsewhere. Git would never remove one, so we start afresh.
+        let has_links = self.work.join("has-submodules");
+        if fs::remove_file(&has_links).is_ok() {
+            fs::remove_dir_all(self.tree).and_then(|()| fs::create_dir(self.tree))?;
+        }
+        self.git(&["read-tree", "--reset", "-u", commit]).await?;
+        for (_, path) in entries.iter().filter(|(facts, _)| facts.starts_with("160000")) {
+            fs::write(&has_links, "")?;
+            fs::remove_dir(self.tree.join(path))?;
+            std::os::unix::fs::symlink("/a submodule is not fetched", self.tree.join(path))?;
         }
         Ok(())
     }

@@ -81,11 +81,12 @@ async fn a_branch_is_followed_and_a_revision_is_kept_to() {
     repository.git(&["reset", "--hard", "v1"]);
     assert_eq!(read(&mut fetcher, "env").await.unwrap().0, first, "a branch may be forced back");
 
-    repository.write(".gitmodules", "").commit();
     repository.git(&["update-index", "--add", "--cacheinfo", &format!("160000,{first},vendor/base")]);
     repository.git(&["commit", "--message=Add a submodule"]);
     assert!(read(&mut fetcher, "").await.unwrap_err().contains("vendor/base leads outside"));
     assert_eq!(read(&mut fetcher, "env").await.unwrap().1.len(), 2, "one elsewhere does no harm");
+    repository.revert();
+    assert_eq!(read(&mut fetcher, "").await.unwrap().1.len(), 2, "and it leaves no trace");
     drop(fetcher);
     assert_eq!(fs::read_dir(&work).unwrap().count(), 0);
 }

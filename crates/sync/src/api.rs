@@ -19,7 +19,11 @@ const CONTAINERS: &str =
 const QUANTITY: &str = r"^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$";
 
 pub fn definitions() -> Vec<Value> {
-    vec![sync(ROOT_SYNC), sync(REPO_SYNC), resource_group()]
+    let mut definitions = vec![sync(ROOT_SYNC), sync(REPO_SYNC), resource_group()];
+    for names in definitions.iter_mut().filter_map(|it| it["spec"]["names"].as_object_mut()) {
+        names.remove("categories");
+    }
+    definitions
 }
 
 fn texts<'a>(names: &[&'a str]) -> impl Iterator<Item = (&'a str, Value)> {

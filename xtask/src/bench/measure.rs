@@ -18,13 +18,10 @@ impl Memory {
     /// Of these processes alone.
     pub fn of(ids: &[u32]) -> Result<Self> {
         ids.iter().try_fold(Self::default(), |sum, id| {
-            let status = fs::read_to_string(format!("/proc/{id}/status")).context("benchmarks need Linux's /proc")?;
-            let kib = |field| {
-                status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next()?.parse().ok())
-            };
+            let status = status(*id)?;
             Ok(Self {
-                resident_kib: sum.resident_kib + kib("VmRSS:").unwrap_or(0),
-                anonymous_kib: sum.anonymous_kib + kib("RssAnon:").unwrap_or(0),
+                resident_kib: sum.resident_kib + status_kib(&status, "VmRSS:"),
+                anonymous_kib: sum.anonymous_kib + status_kib(&status, "RssAnon:"),
             })
         })
     }
@@ -39,6 +36,19 @@ impl fmt::Display for Memory {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} MiB ({} anonymous)", self.resident_kib.div_ceil(1024), self.anonymous_kib.div_ceil(1024))
     }
+}
+
+/// The most that one process has ever had resident.
+pub fn peak_memory(id: u32) -> Result<String> {
+    Ok(format!("{} MiB", status_kib(&status(id)?, "VmHWM:").div_ceil(1024)))
+}
+
+fn status(id: u32) -> Result<String> {
+    fs::read_to_string(format!("/proc/{id}/status")).context("benchmarks need Linux's /proc")
+}
+
+fn status_kib(status: &str, field: &str) -> u64 {
+    status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next()?.parse().ok()).unwrap_or(0)
 }
 
 pub fn descendants(id: u32) -> Vec<u32> {

@@ -11,6 +11,7 @@ mod reaction;
 mod render;
 pub mod server;
 mod sns;
+pub mod sync;
 mod throttling;
 mod topics;
 
@@ -63,6 +64,8 @@ enum Benchmark {
     Failover,
     /// Creating 500 buckets where calls above 20 a second are throttled
     Throttling,
+    /// A repository of 10,000 objects, and one change to it, on both servers and beside `kubectl apply`
+    Sync,
 }
 
 /// One line of the table.
@@ -111,6 +114,7 @@ pub async fn run(args: Args) -> Result<()> {
             Benchmark::Topics => topics::create(&bench).await,
             Benchmark::Composites => composites::to_ready(&bench, args.crossplane.as_deref()).await,
             Benchmark::Failover => failover::resume(&bench).await,
+            Benchmark::Sync => sync::repository(&bench).await,
             Benchmark::Throttling => throttling::buckets(&bench).await,
             Benchmark::IdlePoll => topics::poll(&bench).await,
         };

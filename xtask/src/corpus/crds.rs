@@ -28,7 +28,7 @@ pub fn upstream(corpus: &Path, name: &str) -> Result<BTreeMap<GroupKind, Value>>
     lines.lines().map(|line| Ok(line.parse().map(|crd| (kind_of(&crd), crd))?)).collect()
 }
 
-fn kind_of(crd: &Value) -> GroupKind {
+pub fn kind_of(crd: &Value) -> GroupKind {
     let text = |pointer| crd.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
     GroupKind::new(text("/spec/group"), text("/spec/names/kind"))
 }
@@ -61,7 +61,7 @@ pub fn compare(corpus: &Path, catalog: &Catalog) -> Result<Findings> {
     Ok(Findings(findings))
 }
 
-fn grade(ours: &Value, theirs: &Value, their_version: &Value) -> (&'static str, String) {
+pub fn grade(ours: &Value, theirs: &Value, their_version: &Value) -> (&'static str, String) {
     let versions = items(&ours["spec"]["versions"]);
     let Some(version) = versions.iter().find(|version| version["name"] == their_version["name"]) else {
         return (DIFFERENT, "the version is not served".into());

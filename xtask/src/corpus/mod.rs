@@ -9,6 +9,7 @@ mod lifecycle;
 mod plan;
 mod render;
 mod report;
+mod sync;
 mod validate;
 mod world;
 
@@ -70,6 +71,8 @@ pub enum Stage {
     Moto,
     /// Compare Config Connector's CRDs, and validate and plan its samples and the blueprints
     Connector,
+    /// Compare Config Sync's CRDs, and sync its sample repositories to kube-apiserver
+    Sync,
     #[value(skip)]
     Account,
 }
@@ -84,7 +87,11 @@ pub async fn run(args: Args) -> Result<()> {
     };
     let cache = results.join("cache");
     let catalog = Catalog::load(&cache).await?;
-    let examples = if stages == [Stage::Render] { Vec::new() } else { Example::read_all(&args.corpus, &args.example)? };
+    let examples = if matches!(stages, [Stage::Render | Stage::Sync]) {
+        Vec::new()
+    } else {
+        Example::read_all(&args.corpus, &args.example)?
+    };
     let bench =
         || anyhow::Ok(Bench { elevon: args.elevon.clone().map_or_else(bench::build, Ok)?, cache: cache.clone() });
     for stage in stages {
@@ -95,6 +102,7 @@ pub async fn run(args: Args) -> Result<()> {
                 let (peers, kept) = (args.real_functions.as_deref(), results.join("render"));
                 render::run(&args.corpus, &args.example, peers, &bench()?, &kept)?
             }
+            (Stage::Sync, _) => sync::run_all(&args.corpus, &bench()?)?,
             (Stage::Plan, _) => plan::run(&examples, &catalog).await?,
             (Stage::Connector, _) => {
                 connector::run(&args.corpus, &catalog.schemas[&Cloud::Gcp], &bench()?, &root.join("docs/coverage.md"))

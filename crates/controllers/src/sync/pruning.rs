@@ -34,7 +34,9 @@ pub enum Verdict {
         approved: String,
     },
     Held(String),
-    NotNow,
+    Invalid,
+    /// Not all that is at stake is known yet.
+    TooEarly,
 }
 
 impl Session {
@@ -76,7 +78,7 @@ impl Session {
             plan.check(&goal.desired, |it| Some(self.served.get(&versioned(&it.declared))?.endpoint.definition_name()));
         if !faults.is_empty() {
             turn.report.source = outcome(faults);
-            return Ok(Verdict::NotNow);
+            return Ok(Verdict::Invalid);
         }
         let approved = goal.digest();
         if self.inventory.approved == approved {
@@ -87,7 +89,7 @@ impl Session {
             turn.alarm.within(Duration::from_millis(100));
             (turn.report.sync, turn.report.syncing) =
                 (outcome(Vec::new()), Some("waiting to know all cloud resources".into()));
-            return Ok(Verdict::NotNow);
+            return Ok(Verdict::TooEarly);
         };
         let kept = self
             .inventory

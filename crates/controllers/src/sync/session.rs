@@ -171,16 +171,17 @@ impl Session {
             None => self.accepted.clone().filter(|_| self.setup.is_deleting),
         };
         self.follow(turn, latest.as_ref()).await?;
-        let mut held = None;
+        // A fetch that fails does not unmake what is held.
+        let (mut held, mut is_judged) = (None, commit.is_some() || self.setup.is_deleting);
         if let Some(goal) = latest.clone().filter(|it| self.accepted.as_ref().is_none_or(|old| !Arc::ptr_eq(old, it))) {
             match self.judge(turn, &goal).await? {
                 Verdict::Go { approved } => self.accept(turn, goal, &approved).await?,
                 Verdict::Held(digest) => (latest, held) = (None, Some(digest)),
-                Verdict::NotNow => latest = None,
+                Verdict::Invalid => latest = None,
+                Verdict::TooEarly => (latest, is_judged) = (None, false),
             }
         }
-        // A fetch that fails does not unmake what is held.
-        if commit.is_some() || self.setup.is_deleting {
+        if is_judged {
             holds::withdraw(&self.cx, &self.sync.0, held.as_deref()).await?;
         }
 

@@ -9,14 +9,14 @@ use serde_json::{Value, json};
 
 use super::{SYSTEM, kubeconfig, map, maps};
 use crate::{
-    connector::{EXAMPLE, PLATFORM_KINDS},
+    connector::EXAMPLE,
     google::Google,
-    harness::{Elevon, PATIENCE, Server, on_both_servers},
+    harness::{Elevon, PATIENCE, Server},
 };
 
 const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples");
 
-on_both_servers!(google_cloud_follows_a_repository, tenants_and_their_workloads_follow_repositories);
+pub const CHECKS: [fn(&Google, Server); 4] = [the_platform, five_buckets, a_cluster_joins_the_fleet, tenants];
 
 fn until_cloud(cloud: &Sandbox, ending: &str, wanted: impl Fn(&Value) -> bool) {
     eventually(PATIENCE, ending, || {
@@ -36,21 +36,12 @@ fn audited(elevon: &Elevon, action: &str, object: &str) -> Vec<String> {
         .collect()
 }
 
-fn google_cloud_follows_a_repository(server: Server) {
-    let google = &Google::with_connector(server, &format!("{PLATFORM_KINDS} gkehub*"));
-    std::thread::scope(|scope| {
-        scope.spawn(|| the_platform(google, server));
-        scope.spawn(|| no_mistake_wipes_five_buckets(google));
-        scope.spawn(|| a_cluster_joins_the_fleet(google));
-    });
-}
-
 fn the_platform(google: &Google, server: Server) {
     let (repository, cloud) = (Repository::init(), &google.cloud);
     google.ok("create secret generic db-password --from-literal=password=correct-horse");
     let first = repository.copy(EXAMPLE, "").commit();
-    google.kubectl.apply(&repository.root_sync("root-sync", "", ""));
-    google.until_synced("root-sync", &first);
+    google.kubectl.apply(&repository.root_sync("google", "", ""));
+    google.until_synced("google", &first);
     until_cloud(cloud, "subscriptions/payments-ledger", |it| it["ackDeadlineSeconds"] == 20);
 
     let edit = repository
@@ -65,7 +56,7 @@ fn the_platform(google: &Google, server: Server) {
         "",
     );
     let removal = repository.commit();
-    google.until_synced("root-sync", &removal);
+    google.until_synced("google", &removal);
     assert_eq!(cloud.find("pubsub/*"), None);
     if server == Server::Embedded {
         let commits = ["create", "update", "delete"].map(|action| audited(google, action, "payments-ledger"));
@@ -77,19 +68,19 @@ fn the_platform(google: &Google, server: Server) {
         "  - namespaces/monitoring/monitoring.yaml\n",
         "",
     );
-    google.until_held("root-sync", &repository.commit());
-    let error =
-        google.until_fails("root-sync", "it would delete the Namespace monitoring, which holds cloud resources");
+    google.until_held("google", &repository.commit());
+    let error = google.until_fails("google", "it would delete the Namespace monitoring, which holds cloud resources");
     assert!(error.contains("MonitoringAlertPolicy monitoring/database-cpu"), "{error}");
-    google.until_synced("root-sync", &repository.revert());
-    google.until(&format!("resourcegroups.kpt.dev/root-sync {SYSTEM}"), |it| {
+    google.until_synced("google", &repository.revert());
+    google.until(&format!("resourcegroups.kpt.dev/google {SYSTEM}"), |it| {
         let statuses = it["status"]["resourceStatuses"].as_array();
         statuses.is_some_and(|all| all.len() == 15 && all.iter().all(|it| it["status"] == "Current"))
     });
-    assert!(!google.log().contains("reverted a change"), "what controllers write back is no drift");
+    assert!(!google.log().contains("google: reverted a change"), "what controllers write back is no drift");
 }
 
-fn no_mistake_wipes_five_buckets(google: &Google) {
+/// No mistake wipes them.
+fn five_buckets(google: &Google, _: Server) {
     let repository = Repository::init();
     let bucket = |name| {
         let metadata = format!(
@@ -133,7 +124,7 @@ fn no_mistake_wipes_five_buckets(google: &Google) {
     assert_eq!(buckets(), 1);
 }
 
-fn a_cluster_joins_the_fleet(google: &Google) {
+fn a_cluster_joins_the_fleet(google: &Google, _: Server) {
     let repository = Repository::init();
     repository.copy(format!("{EXAMPLES}/fleet/gke.yaml"), "").commit();
     google.kubectl.apply(&repository.root_sync("fleet", "", ""));
@@ -144,15 +135,14 @@ fn a_cluster_joins_the_fleet(google: &Google) {
     google.until_up_to_date("gkehubfeaturemembership/apps -n fleet");
 }
 
-fn tenants_and_their_workloads_follow_repositories(server: Server) {
-    let (cloud, platform, workloads) = (Sandbox::start().unwrap(), Repository::init(), Repository::init());
+fn tenants(Google { elevon, cloud, .. }: &Google, server: Server) {
+    let (platform, workloads) = (Repository::init(), Repository::init());
     let aks = Cluster::start_with(ClusterOptions { durable: false, controller_manager: false });
     let authority = BASE64_STANDARD.encode(fs::read(aks.certificate_authority()).unwrap());
     cloud.stand_in_for_clusters(kubeconfig(
         &json!({"server": aks.url(), "certificate-authority-data": authority}),
         &json!({"token": aks.token()}),
     ));
-    let elevon = Elevon::start(server, &[cloud.flags(), vec!["--default-activations=".into()]].concat());
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "azure-secret", "namespace": "crossplane-system"}, "stringData": {"creds": cloud.credentials().sdk_auth().to_string()}});
     elevon.kubectl.apply(&secret.to_string());
 
@@ -180,30 +170,30 @@ fn tenants_and_their_workloads_follow_repositories(server: Server) {
         &format!("{}\n    period: 100ms", workloads.path().display()),
     );
     let first = platform.commit();
-    elevon.kubectl.apply(&platform.root_sync("root-sync", "", ""));
-    elevon.until_synced("root-sync", &first);
+    elevon.kubectl.apply(&platform.root_sync("tenants", "", ""));
+    elevon.until_synced("tenants", &first);
     elevon.until_synced("shop-staging-workloads", &deployed);
     let in_aks = || aks.kubectl().ok(&["get", "cm", "-n", "shop", "-o", "jsonpath={.items[*].metadata.name}"]);
     assert_eq!(in_aks(), "a b selected");
-    assert!(elevon.try_get("namespace/shop").is_err());
+    assert!(elevon.try_get("cm/selected -n shop").is_err());
     elevon.until_synced("shop-staging-workloads", &workloads.remove("b.yaml").commit());
     aks.kubectl().ok(&["delete", "cm/a", "-n", "shop", "--wait=false"]);
     eventually(PATIENCE, "drift in the other cluster to be undone", || in_aks() == "a selected");
 
+    elevon.until_ready("tenants");
     let pool = "shop-staging*/agentPools/applications";
     platform.replace("tenant.yaml", "maxNodes: 2", "maxNodes: 5").commit();
-    until_cloud(&cloud, pool, |it| it["properties"]["maxCount"] == 5);
+    until_cloud(cloud, pool, |it| it["properties"]["maxCount"] == 5);
     platform.revert();
-    until_cloud(&cloud, pool, |it| it["properties"]["maxCount"] == 2);
-    elevon.until_ready("tenants");
+    until_cloud(cloud, pool, |it| it["properties"]["maxCount"] == 2);
 
     let removal = platform.remove("second").commit();
-    elevon.until_synced("root-sync", &removal);
+    elevon.until_synced("tenants", &removal);
     assert_eq!((cloud.find("blog*"), elevon.names("tenants")), (None, vec!["shop-staging".into()]));
     if server == Server::Embedded {
-        assert_eq!(BTreeSet::from_iter(audited(&elevon, "create", "")), [first].into());
-        assert_eq!(BTreeSet::from_iter(audited(&elevon, "delete", "")), [removal].into());
+        assert_eq!(BTreeSet::from_iter(audited(elevon, "create", "azure")), [first].into());
+        assert_eq!(BTreeSet::from_iter(audited(elevon, "delete", "azure")), [removal].into());
     }
-    elevon.until_held("root-sync", &platform.remove("tenant.yaml").remove("api.yaml").commit());
+    elevon.until_held("tenants", &platform.remove("tenant.yaml").remove("api.yaml").commit());
     assert!(elevon.run(&["approve"], "").success().contains("KubernetesCluster shop-staging-aks: a cloud resource"));
 }

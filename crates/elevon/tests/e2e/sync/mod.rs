@@ -6,12 +6,35 @@ mod safety;
 mod sources;
 
 use elevon_sync::Standing;
-use elevon_testkit::eventually;
+use elevon_testkit::{Repository, eventually};
 use serde_json::Value;
 
-use crate::harness::{Elevon, PATIENCE};
+use crate::{
+    connector::PLATFORM_KINDS,
+    google::Google,
+    harness::{Elevon, PATIENCE, Server, on_both_servers},
+};
 
 const SYSTEM: &str = "-n config-management-system";
+
+on_both_servers!(clusters_and_clouds_follow_their_repositories);
+
+/// Each check has its own syncs and namespaces. They share a server, so that the plugins' long waits overlap.
+fn clusters_and_clouds_follow_their_repositories(server: Server) {
+    let mut google = Google::with_connector(server, &format!("{PLATFORM_KINDS} gkehub*"));
+    google.elevon.stop("TERM");
+    google.elevon.args.push("--cluster-name=east".into());
+    google.elevon.start_again();
+    let google = &google;
+    std::thread::scope(|scope| {
+        for check in clouds::CHECKS {
+            scope.spawn(move || check(google, server));
+        }
+        for check in objects::CHECKS {
+            scope.spawn(move || check(google, &Repository::init()));
+        }
+    });
+}
 
 impl Elevon {
     /// `sync` is the name of a RootSync, or else as kubectl takes it.

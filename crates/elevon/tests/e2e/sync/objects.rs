@@ -1,10 +1,10 @@
-//! Applying, pruning and drift, with no cloud. Each check has a sync and a namespace of its own, on one server.
+//! Applying, pruning and drift, with no cloud.
 
 use elevon_testkit::Repository;
 use serde_json::json;
 
 use super::{SYSTEM, annotation, map, maps};
-use crate::harness::{Elevon, Server, on_both_servers};
+use crate::harness::Elevon;
 
 const WIDGETS: &str = "
 apiVersion: apiextensions.k8s.io/v1
@@ -17,16 +17,8 @@ spec:
   versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]
 ";
 
-on_both_servers!(a_cluster_follows_its_repositories);
-
-fn a_cluster_follows_its_repositories(server: Server) {
-    let elevon = &Elevon::start(server, &["--cluster-name=east"]);
-    std::thread::scope(|scope| {
-        for check in [changes_and_drift, order, lifecycle, rights, rivals] {
-            scope.spawn(move || check(elevon, &Repository::init()));
-        }
-    });
-}
+/// They need the cluster to be called `east`.
+pub const CHECKS: [fn(&Elevon, &Repository); 5] = [changes_and_drift, order, lifecycle, rights, rivals];
 
 fn changes_and_drift(elevon: &Elevon, repository: &Repository) {
     let secret = "{apiVersion: v1, kind: Secret, metadata: {name: word, namespace: shop}, stringData: {word: hi}}";

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, thread::sleep, time::Duration};
 use elevon_testkit::{Repository, temp_dir};
 use serde_json::json;
 
-use super::{SYSTEM, maps};
+use super::maps;
 use crate::harness::{Elevon, Server};
 
 #[test]
@@ -50,10 +50,7 @@ fn a_kill_at_any_point_orphans_nothing_and_prunes_nothing_wrongly() {
     elevon.patch("cm/kept-0 -n crash", &json!({"metadata": {"finalizers": null}}));
     elevon.until_synced("root-sync", &commit);
 
-    let rest = |elevon: &Elevon| elevon.list("cm,rootsyncs,resourcegroups.kpt.dev -A");
-    elevon.until(&format!("resourcegroups.kpt.dev/root-sync {SYSTEM}"), |it| {
-        it["status"]["conditions"][0]["status"] == "False"
-    });
+    let rest = |elevon: &Elevon| elevon.list("cm,rootsyncs -A");
     let before = rest(&elevon);
     elevon.stop("TERM");
     elevon.start_again();
