@@ -57,6 +57,9 @@ impl Memory {
     }
 }
 
+/// The object's revision and facts, and whether someone's change to it was undone.
+type Answer = ((u64, Live), bool);
+
 enum Need {
     Nothing,
     Write(Arc<Served>, Step),
@@ -181,7 +184,7 @@ impl Session {
                 (key, answer)
             }
         });
-        let answered = |(key, answer): (ObjectKey, Result<((u64, Live), bool), ApiError>)| {
+        let answered = |(key, answer): (ObjectKey, Result<Answer, ApiError>)| {
             let memory = memories.entry(key.clone()).or_default();
             match answer {
                 Ok(((revision, live), was_reverted)) => {

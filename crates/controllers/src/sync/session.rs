@@ -281,7 +281,9 @@ impl Session {
             }
         }
         kinds.retain(|_, served| served.namespaced || self.sync.is_root());
-        self.mirror.follow(kinds).await
+        // Nothing tells us when another cluster stops serving a kind.
+        let groups: Vec<_> = kinds.keys().map(|kind| kind.group.clone()).collect();
+        self.mirror.follow(kinds).await.inspect_err(|_| groups.iter().for_each(|it| self.cluster.discovery.forget(it)))
     }
 
     /// From here on a crash cannot lose track of an object, because the inventory has it before the cluster does.

@@ -180,6 +180,17 @@ fn tenants(Google { elevon, cloud, .. }: &Google, server: Server) {
     aks.kubectl().ok(&["delete", "cm/a", "-n", "shop", "--wait=false"]);
     eventually(PATIENCE, "drift in the other cluster to be undone", || in_aks() == "a selected");
 
+    // A kind comes, goes and comes again, where no watch of definitions tells of it.
+    let widget = "---\n{apiVersion: example.com/v1, kind: Widget, metadata: {name: a, namespace: shop}}";
+    elevon.until_synced(
+        "shop-staging-workloads",
+        &workloads.write("kind.yaml", [super::objects::WIDGETS, widget].concat()).commit(),
+    );
+    for _ in 0..2 {
+        elevon.until_synced("shop-staging-workloads", &workloads.revert());
+    }
+    aks.kubectl().ok(&["get", "widget/a", "-n", "shop"]);
+
     elevon.until_ready("tenants");
     let pool = "shop-staging*/agentPools/applications";
     platform.replace("tenant.yaml", "maxNodes: 2", "maxNodes: 5").commit();

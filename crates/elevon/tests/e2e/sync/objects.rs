@@ -6,7 +6,7 @@ use serde_json::json;
 use super::{SYSTEM, annotation, map, maps};
 use crate::harness::Elevon;
 
-const WIDGETS: &str = "
+pub const WIDGETS: &str = "
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata: {name: widgets.example.com}

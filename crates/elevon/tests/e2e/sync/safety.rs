@@ -58,7 +58,7 @@ fn a_kill_at_any_point_orphans_nothing_and_prunes_nothing_wrongly() {
     elevon.until("cm/round-107-0 -n crash", |it| it["metadata"]["labels"].is_object());
     let changed =
         rest(&elevon).into_iter().filter(|it| !before.contains(it) && it["metadata"]["name"] != "round-107-0");
-    assert_eq!(changed.collect::<Vec<_>>(), [json!(0); 0], "a restart writes nothing");
+    assert_eq!(changed.collect::<Vec<_>>(), Vec::<serde_json::Value>::new(), "a restart writes nothing");
 }
 
 #[test]
