@@ -128,21 +128,38 @@ fn private_folder() -> io::Result<TempDir> {
     tempfile::Builder::new().prefix("elevon-").permissions(owner_only).tempdir_in(parent.unwrap_or("/tmp".into()))
 }
 
-/// Drains `stderr`, and keeps only the line that says why a plugin ended: its log can hold secrets.
+/// Drains `stderr`, and keeps only why and where a plugin ended: its log can hold secrets.
 async fn complaint(stderr: impl AsyncRead + Unpin) -> Option<String> {
     let mut stderr = BufReader::new(stderr);
-    let mut complaint = None;
+    let (mut complaint, mut place) = (None::<String>, None);
     while let Some(line) = next_line(&mut stderr).await {
         let is_fatal = ["panic:", "fatal error:"].iter().any(|start| line.starts_with(start));
         if complaint.is_none() && (is_fatal || line.contains("error while loading shared libraries")) {
             complaint = Some(line.trim().into());
+        } else if complaint.is_some() && place.is_none() {
+            place = source_line(&line).map(|it| format!(", at {it}"));
         }
     }
-    complaint
+    complaint.map(|complaint| complaint + &place.unwrap_or_default())
+}
+
+/// The file and line of a frame in Go's stack trace, unless it is the runtime's own.
+fn source_line(line: &str) -> Option<&str> {
+    let path = line.strip_prefix('\t')?.split_whitespace().next()?;
+    path.rsplit('/').next().filter(|file| file.contains(".go:") && !path.contains("runtime/"))
 }
 
 async fn next_line(reader: &mut BufReader<impl AsyncRead + Unpin>) -> Option<String> {
     let mut line = Vec::new();
     let length = reader.take(MAX_LINE_BYTES).read_until(b'\n', &mut line).await.ok()?;
     (length > 0).then(|| String::from_utf8_lossy(&line).into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    #[tokio::test]
+    async fn a_panic_is_reported_with_its_place_and_nothing_else() {
+        let log = "secret\npanic: nil map\n\ngoroutine 7:\n\truntime/panic.go:9 +0x1\nread({secret})\n\tsrc/server.go:41 +0x2\n\tsrc/main.go:3\n";
+        assert_eq!(super::complaint(log.as_bytes()).await.unwrap(), "panic: nil map, at server.go:41");
+    }
 }

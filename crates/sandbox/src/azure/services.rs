@@ -15,6 +15,7 @@ const NODE_POOL: &str = "microsoft.containerservice/managedclusters/agentpools";
 const REGISTRY: &str = "microsoft.containerregistry/registries";
 const IDENTITY: &str = "microsoft.managedidentity/userassignedidentities";
 const POSTGRES: &str = "microsoft.dbforpostgresql/flexibleservers";
+const MYSQL: &str = "microsoft.dbformysql/flexibleservers";
 const ROLE_ASSIGNMENT: &str = "microsoft.authorization/roleassignments";
 const ROLE_DEFINITION: &str = "microsoft.authorization/roledefinitions";
 
@@ -34,8 +35,15 @@ fn kind(id: &Id) -> String {
 
 /// The resource providers that a subscription lists.
 pub fn providers() -> Value {
-    let names =
-        ["Authorization", "ContainerRegistry", "ContainerService", "DBforPostgreSQL", "ManagedIdentity", "Network"];
+    let names = [
+        "Authorization",
+        "ContainerRegistry",
+        "ContainerService",
+        "DBforMySQL",
+        "DBforPostgreSQL",
+        "ManagedIdentity",
+        "Network",
+    ];
     names
         .iter()
         .map(|name| json!({"namespace": format!("Microsoft.{name}"), "registrationState": "Registered"}))
@@ -44,12 +52,13 @@ pub fn providers() -> Value {
 
 /// Whether a write starts an operation that the client has to poll.
 pub fn is_asynchronous(id: &Id) -> bool {
-    ["microsoft.network/", CLUSTER, REGISTRY, POSTGRES].iter().any(|prefix| kind(id).starts_with(prefix))
+    ["microsoft.network/", CLUSTER, REGISTRY, MYSQL, POSTGRES].iter().any(|prefix| kind(id).starts_with(prefix))
 }
 
 /// The plugin's clients take only the statuses that each API documents.
 pub fn success_status(id: &Id, method: &str) -> StatusCode {
-    let accepted = kind(id).starts_with(POSTGRES) || (kind(id).starts_with(CLUSTER) && method == "DELETE");
+    let accepted = [MYSQL, POSTGRES].iter().any(|it| kind(id).starts_with(it))
+        || (kind(id).starts_with(CLUSTER) && method == "DELETE");
     if accepted { StatusCode::ACCEPTED } else { StatusCode::OK }
 }
 
@@ -113,6 +122,12 @@ pub fn complete(id: &Id, resource: &mut Value, previous: &Value) {
         }
         REGISTRY => json!({"loginServer": format!("{}.azurecr.io", name.to_lowercase())}),
         ROLE_ASSIGNMENT => json!({"scope": scope(id), "principalType": or("/principalType", "ServicePrincipal")}),
+        MYSQL => json!({
+            "fullyQualifiedDomainName": format!("{name}.mysql.database.azure.com"),
+            "state": "Ready",
+            "administratorLoginPassword": null,
+
+        }),
         POSTGRES => json!({
             "fullyQualifiedDomainName": format!("{name}.postgres.database.azure.com"),
             "state": "Ready",
@@ -148,6 +163,10 @@ pub fn complete(id: &Id, resource: &mut Value, previous: &Value) {
         _ => json!({}),
     };
     json_patch::merge(&mut resource["properties"], &computed);
+    // The plugin sends this, and crashes if it comes back.
+    if kind(id) == MYSQL && resource["identity"]["type"] == "None" {
+        json_patch::merge(resource, &json!({"identity": null}));
+    }
     if resource["identity"]["type"].as_str().is_some_and(|kind| kind.contains("SystemAssigned")) {
         let principal = previous["identity"]["principalId"].as_str().map_or_else(new_guid, Into::into);
         json_patch::merge(&mut resource["identity"], &json!({"principalId": principal, "tenantId": TENANT_ID}));
