@@ -1,7 +1,7 @@
 //! Of the processes that have a component, the one that holds its Lease does the work.
 //!
 //! Three things keep a leader that has lost its leases from writing. It starts no write once they may be `TRUSTED_FOR`
-//! old. It exits before they can run out. And if it is frozen, the kernel ends it then, which ends its plugins too.
+//! old. If one is under way, it exits before they can run out. And if it is frozen, the kernel ends it then, which ends its plugins too.
 
 use std::{
     collections::HashMap,
@@ -179,28 +179,42 @@ fn respect_what_is_finishing(cx: &Arc<Context>, candidate: &Candidate, mut sight
 
 impl Term {
     /// Renews the leases until Elevon stops, then hands over, and returns once the last write is over. If they cannot be
-    /// renewed, it ends the process.
+    /// renewed while a write is under way, it ends the process.
     pub async fn serve(mut self) {
         let (cx, dead_man) = (self.cx.clone(), DeadMan::start());
         let mut handed_over = false;
         while !handed_over {
-            dead_man.kill_at(self.renewed + KILLED_AFTER);
+            dead_man.kill_at(Some(self.renewed + KILLED_AFTER));
             cx.stopping.run_until_cancelled(sleep(RENEW_EVERY.saturating_sub(self.renewed.elapsed()))).await;
-            let left = EXIT_AFTER.saturating_sub(self.renewed.elapsed());
-            match timeout(left, self.renew()).await {
-                Ok(Ok(())) => handed_over = cx.stopping.is_cancelled() && self.hand_over(&dead_man).await.is_ok(),
-                Ok(Err(error)) => {
-                    tracing::warn!("cannot renew the leases: {error}");
-                    sleep(LOOK_EVERY * 2).await;
+            if timeout(EXIT_AFTER.saturating_sub(self.renewed.elapsed()), self.keep_trying()).await.is_err() {
+                if !cx.duty.writing().is_empty() {
+                    resign("its leases could not be renewed in time");
                 }
-                Err(_) => resign("its leases could not be renewed in time"),
+                // None can begin now, so an outage of the API server can be sat out.
+                dead_man.kill_at(None);
+                tracing::warn!("the leases may have run out. Nothing is written to a cloud until they are renewed");
+                match cx.stopping.run_until_cancelled(self.keep_trying()).await {
+                    Some(()) => continue,
+                    None => return,
+                }
             }
-            if cx.stopping.is_cancelled() && !handed_over {
-                sleep(LOOK_EVERY).await;
+            if cx.stopping.is_cancelled() {
+                handed_over = self.hand_over(&dead_man).await.is_ok();
+                sleep(if handed_over { Duration::ZERO } else { LOOK_EVERY }).await;
             }
         }
         cx.writes.wait().await;
         let _ = in_time(cx.api.delete(&endpoint(), &key(&self.finishing_name()))).await;
+    }
+
+    async fn keep_trying(&mut self) {
+        let mut told = false;
+        while let Err(error) = self.renew().await {
+            if !std::mem::replace(&mut told, true) {
+                tracing::warn!("cannot renew the leases: {error}");
+            }
+            sleep(LOOK_EVERY * 2).await;
+        }
     }
 
     async fn renew(&mut self) -> Result<(), ApiError> {
@@ -241,7 +255,7 @@ impl Term {
             in_time(api.apply(&at, &finishing, crate::Applying::by("elevon"))).await?;
         }
         let until = began + duration - (DURATION - KILLED_AFTER) * 2;
-        dead_man.kill_at(until);
+        dead_man.kill_at(Some(until));
         self.cx.duty.fence.send_replace(Some(until));
         let release = async |lease: &Value| {
             let patch = json!({"metadata": {"resourceVersion": lease["metadata"]["resourceVersion"]}, "spec": {"holderIdentity": null}});
@@ -260,18 +274,21 @@ fn resign(why: &str) -> ! {
 }
 
 /// A timer of the kernel's that sends SIGKILL, which reaches even a process that is stopped.
-struct DeadMan(std::sync::mpsc::Sender<Instant>);
+struct DeadMan(std::sync::mpsc::Sender<Option<Instant>>);
 
 impl DeadMan {
     fn start() -> Self {
-        let (deadlines, received) = std::sync::mpsc::channel::<Instant>();
+        let (deadlines, received) = std::sync::mpsc::channel::<Option<Instant>>();
         // A timer cannot move between threads.
         std::thread::spawn(move || {
             let kill = SigEvent::new(SigevNotify::SigevSignal { signal: Signal::SIGKILL, si_value: 0 });
             let keep = || {
                 let mut timer = Timer::new(ClockId::CLOCK_BOOTTIME, kill)?;
                 received.iter().try_for_each(|deadline| {
-                    let left = deadline.saturating_duration_since(Instant::now()).max(Duration::from_nanos(1));
+                    // Zero disarms it.
+                    let left = deadline.map_or(Duration::ZERO, |at| {
+                        at.saturating_duration_since(Instant::now()).max(Duration::from_nanos(1))
+                    });
                     timer.set(Expiration::OneShot(left.into()), TimerSetTimeFlags::empty())
                 })
             };
@@ -282,7 +299,7 @@ impl DeadMan {
         Self(deadlines)
     }
 
-    fn kill_at(&self, deadline: Instant) {
+    fn kill_at(&self, deadline: Option<Instant>) {
         let _ = self.0.send(deadline);
     }
 }

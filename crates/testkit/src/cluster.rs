@@ -89,6 +89,10 @@ impl Cluster {
         Self { _controller_manager: controller_manager, apiserver, apiserver_command, etcd, kubectl, url, token, dir }
     }
 
+    pub fn signal_apiserver(&mut self, name: &str) {
+        self.apiserver.signal(name);
+    }
+
     /// Kills the API server, and returns once another is ready in its place.
     pub fn restart_apiserver(&mut self) {
         self.apiserver.signal("KILL");

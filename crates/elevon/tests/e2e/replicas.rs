@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::{
     azure::Azure,
-    harness::{PATIENCE, Server, condition, serve},
+    harness::{Elevon, PATIENCE, Server, condition, serve},
 };
 
 /// Another process with the same flags, but for its own address and `more`.
@@ -79,6 +79,16 @@ fn nothing_is_duplicated_or_lost_whatever_becomes_of_the_leader() {
     let writes = azure.cloud.writes();
     assert_eq!((azure.cloud.ids().len(), writes.iter().filter(|it| it.created).count()), (200, 200));
     assert_eq!(azure.list("heldchanges -A"), [Value::Null; 0]);
+}
+
+#[test]
+fn a_leader_that_is_writing_nothing_sits_out_an_outage() {
+    let mut elevon = Elevon::start(Server::Kubernetes, &["--default-activations=queues.sqs.aws.m.upbound.io"]);
+    elevon.cluster.as_mut().unwrap().signal_apiserver("STOP");
+    eventually(PATIENCE, "the leases to lapse", || elevon.log().contains("may have run out"));
+    elevon.cluster.as_mut().unwrap().signal_apiserver("CONT");
+    elevon.install(&["provider-aws-sqs"]);
+    assert!(elevon.stop("TERM").success());
 }
 
 #[test]
