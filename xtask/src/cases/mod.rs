@@ -73,7 +73,8 @@ pub async fn run(args: Args) -> Result<()> {
             }
             Place::Moto => {
                 let moto = Moto::start_with(&[("MOTO_IAM_LOAD_MANAGED_POLICIES", "true")]);
-                let flags = ["--poll-interval=2s", "--default-activations=*.aws.upbound.io"];
+                let flags =
+                    ["--poll-interval=2s", "--default-activations=*.aws.upbound.io,instances.rds.aws.m.upbound.io"];
                 let server = Server::start(bench.serve_command(moto.plugin_env()).args(flags)).await?;
                 server
                     .api
@@ -87,7 +88,9 @@ pub async fn run(args: Args) -> Result<()> {
                     })
                 };
                 server.api.create(&["default", "aws-provider-config"].map(config)).await?;
-                script(&server.path("kubeconfig"), "configurations", 300, 25).run(include_str!("aws.txt"), &args.case)
+                let cases =
+                    include_str!("aws.txt").replace("$EXAMPLES", concat!(env!("CARGO_MANIFEST_DIR"), "/../examples"));
+                script(&server.path("kubeconfig"), "configurations", 300, 25).run(&cases, &args.case)
             }
         };
     }
