@@ -33,7 +33,8 @@ const TRUSTED_FOR: Duration = Duration::from_secs(10);
 const EXIT_AFTER: Duration = Duration::from_secs(13);
 const KILLED_AFTER: Duration = Duration::from_secs(14);
 const LOOK_EVERY: Duration = Duration::from_millis(250);
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
+/// Long, for an overloaded server, and yet there is time for a second try.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(6);
 /// Beyond `--drain-timeout`: for interrupting the last writes, and storing what they have made.
 const AFTER_DRAIN: Duration = Duration::from_secs(15);
 const OURS: &str = "elevon.dev/lease";

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::{
     azure::Azure,
-    harness::{Elevon, PATIENCE, Server, condition, serve},
+    harness::{Elevon, PATIENCE, Server, condition, is_ready, serve},
 };
 
 /// Another process with the same flags, but for its own address and `more`.
@@ -36,10 +36,16 @@ fn begin_groups(azure: &Azure, numbers: Range<usize>) {
     eventually(PATIENCE, "creates to begin", || azure.cloud.ids().len() > numbers.start);
 }
 
-fn finish_groups(azure: &Azure, count: usize) {
+/// A leader gives up if the server is away or overloaded for long, and is then restarted, as a kubelet would.
+fn finish_groups(azure: &Azure, leader: &mut Process, count: usize) {
     azure.cloud.clear_faults();
-    azure.until("resourcegroups.azure.upbound.io", |all| all["items"].as_array().unwrap().len() == count);
-    azure.until_ready("resourcegroups.azure.upbound.io");
+    eventually(PATIENCE, "the groups", || {
+        if leader.exited().is_some() {
+            *leader = replica(azure, &[]).0;
+        }
+        let mut all = azure.try_get("resourcegroups.azure.upbound.io").unwrap_or_default();
+        all["items"].take().as_array().is_some_and(|all| all.len() == count && all.iter().all(is_ready))
+    });
 }
 
 #[test]
@@ -51,7 +57,7 @@ fn nothing_is_duplicated_or_lost_whatever_becomes_of_the_leader() {
     begin_groups(&azure, 0..50);
     azure.elevon.stop("KILL");
     until_leading(&mut second);
-    finish_groups(&azure, 50);
+    finish_groups(&azure, &mut second, 50);
 
     // Stopped, it can do nothing about losing its lease. The kernel ends it before another may begin.
     let (mut third, _) = replica(&azure, &[]);
@@ -59,7 +65,7 @@ fn nothing_is_duplicated_or_lost_whatever_becomes_of_the_leader() {
     second.signal("STOP");
     until_leading(&mut third);
     assert!(second.exited().is_some_and(|status| status.code().is_none()));
-    finish_groups(&azure, 100);
+    finish_groups(&azure, &mut third, 100);
 
     // The one that leaves keeps what it has begun, and the next does everything else meanwhile.
     let (mut fourth, _) = replica(&azure, &[]);
@@ -67,14 +73,12 @@ fn nothing_is_duplicated_or_lost_whatever_becomes_of_the_leader() {
     third.signal("TERM");
     until_leading(&mut fourth);
     assert!(third.exited().is_none());
-    finish_groups(&azure, 150);
+    finish_groups(&azure, &mut fourth, 150);
     assert!(third.wait(PATIENCE).success());
 
-    // Whether the leader outlasts this depends on how long the server is away.
-    let (_fifth, _) = replica(&azure, &[]);
     begin_groups(&azure, 150..200);
     azure.elevon.cluster.as_mut().unwrap().restart_apiserver();
-    finish_groups(&azure, 200);
+    finish_groups(&azure, &mut fourth, 200);
 
     let writes = azure.cloud.writes();
     assert_eq!((azure.cloud.ids().len(), writes.iter().filter(|it| it.created).count()), (200, 200));
