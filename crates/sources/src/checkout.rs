@@ -10,8 +10,11 @@ use crate::{MAX_FILES, MAX_SOURCE_BYTES, RenderError, SourceError, kustomize};
 /// They hold the settings of a forge, in YAML.
 const SKIPPED: [&str; 4] = [".git", ".github", ".gitlab", ".gitlab-ci.yml"];
 
+#[derive(Clone)]
 pub struct Checkout {
     root: PathBuf,
+    /// Whether the files are a copy of ours, which we may change.
+    pub(crate) is_copy: bool,
 }
 
 /// A path that starts at the folder that was read, and its content.
@@ -28,7 +31,11 @@ pub struct Rendered {
 impl Checkout {
     pub fn open(root: &Path) -> Result<Self, SourceError> {
         let root = root.canonicalize().map_err(|error| SourceError::new(format!("{}: {error}", root.display())))?;
-        Ok(Self { root })
+        Ok(Self { root, is_copy: false })
+    }
+
+    pub(crate) fn of_copy(root: &Path) -> Result<Self, SourceError> {
+        Ok(Self { is_copy: true, ..Self::open(root)? })
     }
 
     /// The output of Kustomize if `dir` has a kustomization, and else its manifests at any depth. A leading slash stands
@@ -43,7 +50,7 @@ impl Checkout {
             let bytes = kustomize::build(self, &folder).await.map_err(RenderError::Build)?;
             return Ok(Rendered { files: vec![(name.into(), bytes)], is_built: true, has_system_folder });
         }
-        let mut walk = Walk { checkout: Self { root: self.root.clone() }, files: Vec::new(), entries: 0, bytes: 0 };
+        let mut walk = Walk { checkout: self.clone(), files: Vec::new(), entries: 0, bytes: 0 };
         let read = tokio::task::spawn_blocking(move || walk.visit(&mut vec![folder], "").map(|()| walk.files)).await;
         let files = read.map_err(SourceError::new).flatten().map_err(RenderError::Unreadable)?;
         Ok(Rendered { files, is_built: false, has_system_folder })
@@ -78,7 +85,8 @@ impl Checkout {
     }
 
     pub(crate) fn hide_root(&self, error: SourceError) -> SourceError {
-        SourceError(error.0.replace(&format!("{}/", self.root.display()), ""))
+        let root = self.root.display().to_string();
+        SourceError(error.0.replace(&format!("{root}/"), "").replace(&root, "."))
     }
 }
 

@@ -71,7 +71,7 @@ impl Fetcher {
             let files = vec![(chart.name.clone(), bytes)];
             return Ok(Rendered { files, is_built: true, has_system_folder: false });
         }
-        Checkout::open(&tree).map_err(RenderError::Unreadable)?.render(dir).await
+        Checkout::of_copy(&tree).map_err(RenderError::Unreadable)?.render(dir).await
     }
 }
 

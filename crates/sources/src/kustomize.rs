@@ -4,6 +4,7 @@
 //! We want any file of the source and none outside it, so the paths are checked here first.
 
 use std::collections::HashSet;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use elevon_model::json::members;
@@ -55,12 +56,18 @@ impl Survey<'_> {
             let Some(file) = self.checkout.resolve(folder, name)? else { continue };
             let shown = self.checkout.show(&folder.join(name));
             let in_file = |what: String| SourceError(format!("{shown}: {what}"));
-            for document in manifest::read(&shown, &std::fs::read(file)?) {
-                let document = document.map_err(|error| in_file(error.to_string()))?;
-                if let Some(field) = document.duplicates.first() {
-                    return Err(in_file(format!("{field} is given twice. Remove one")));
-                }
-                self.fields(folder, &document.object).map_err(|error| in_file(error.0))?;
+            let first = manifest::read(&shown, &fs::read(file)?).into_iter().next();
+            let document =
+                first.ok_or_else(|| in_file("is empty".into()))?.map_err(|error| in_file(error.to_string()))?;
+            if let Some(field) = document.duplicates.first() {
+                return Err(in_file(format!("{field} is given twice. Remove one")));
+            }
+            self.fields(folder, &document.object).map_err(|error| in_file(error.0))?;
+            // No two parsers agree on all of YAML, so Kustomize gets exactly what was looked at. A person's own folder is
+            // left as it is: there, nothing is read that they could not read anyway.
+            if self.checkout.is_copy {
+                fs::remove_file(folder.join(name))?;
+                fs::write(folder.join(name), unambiguous(&document.object))?;
             }
         }
         Ok(())
@@ -105,6 +112,10 @@ impl Survey<'_> {
         if first_word.contains("://") || first_word.starts_with("git@") || first_word.starts_with("github.com") {
             return Err(SourceError::new(format!("{path} is outside the source. Copy it into the repository")));
         }
+        // Kustomize would follow its links before its `..`.
+        if path.starts_with('/') {
+            return Err(SourceError(format!("{path} leads outside the source. Write a relative path")));
+        }
         match self.checkout.resolve(folder, path)? {
             Some(found) if found.is_dir() && self.seen.insert(found.clone()) => self.to_visit.push(found),
             None if !may_be_inline => return Err(SourceError::new(format!("{path} is not in the source"))),
@@ -112,6 +123,13 @@ impl Survey<'_> {
         }
         Ok(())
     }
+}
+
+/// JSON, without the characters that YAML 1.1 takes for line ends.
+fn unambiguous(value: &Value) -> String {
+    ['\u{85}', '\u{2028}', '\u{2029}']
+        .into_iter()
+        .fold(value.to_string(), |text, it| text.replace(it, &format!("\\u{:04x}", u32::from(it))))
 }
 
 fn each(value: &Value) -> &[Value] {
@@ -122,9 +140,9 @@ fn each(value: &Value) -> &[Value] {
     }
 }
 
-/// Go folds some other letters to ASCII ones too.
+/// Go folds some other letters to ASCII ones too, and `<<` would merge.
 fn lower_case(object: &Value) -> Result<Vec<(String, &Value)>, SourceError> {
-    let lower = |(name, value): (&String, _)| match name.is_ascii() {
+    let lower = |(name, value): (&String, _)| match name.bytes().all(|it| it.is_ascii_alphanumeric()) {
         true => Ok((name.to_ascii_lowercase(), value)),
         false => Err(SourceError::new(format!("{name} is not a field of a kustomization"))),
     };

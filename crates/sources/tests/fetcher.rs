@@ -239,6 +239,8 @@ async fn nothing_outside_a_checkout_is_read() {
             assert!(refusal("top").await.contains("leads outside"), "{field} {path}");
         }
     }
+    repository.write("top/kustomization.yaml", format!("resources: ['{}/base/a.yaml']", repository.path().display()));
+    assert!(refusal("top").await.contains("Write a relative path"));
     for (field, complaint) in [
         ("resources: ['http://127.0.0.1:0/base.yaml']", "Copy it into the repository"),
         ("resources: [missing.yaml]", "missing.yaml is not in the source"),

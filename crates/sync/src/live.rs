@@ -6,12 +6,14 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
-use elevon_model::json::{is_zero, items, same};
-use elevon_model::{Conditions, ObjectKey, Truth};
+use elevon_compose::api::XRD;
+use elevon_managed::api::CRD;
+use elevon_model::json::{is_zero, items, same, text};
+use elevon_model::{Conditions, GroupKind, ObjectKey, Truth};
 use serde_json::Value;
 
 use crate::marks::{self, FIELD_MANAGER};
-use crate::{State, Wanted, order, readiness};
+use crate::{Identity, State, Wanted, order, readiness};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Live {
@@ -23,6 +25,10 @@ pub struct Live {
     pub state: State,
     pub depends_on: Vec<ObjectKey>,
     pub detaches: bool,
+    /// It is a sync that deletes all that it manages before it goes.
+    pub takes_all: bool,
+    /// The kinds of a CRD or XRD.
+    pub defines: Vec<GroupKind>,
 }
 
 /// Stays the same for as long as nobody touches what was applied.
@@ -42,6 +48,8 @@ impl Live {
             .find(|it| it["manager"] == FIELD_MANAGER && it["operation"] == "Apply");
         let fields =
             BuildHasherDefault::<DefaultHasher>::default().hash_one((&metadata["uid"], ours.map(|it| &it["fieldsV1"])));
+        let (kind, spec) = (GroupKind::of(&text(&object["apiVersion"]), &text(&object["kind"])), &object["spec"]);
+        let names = ["names", "claimNames"].into_iter().filter(|_| CRD.is(&kind) || XRD.is(&kind));
         let deleting = !metadata["deletionTimestamp"].is_null();
         Self {
             applied: Applied { digest: mark(marks::DECLARED).into(), fields },
@@ -55,6 +63,10 @@ impl Live {
             },
             depends_on: order::dependencies(mark(marks::DEPENDS_ON)).unwrap_or_default(),
             detaches: mark(marks::DELETION) == "detach",
+            takes_all: Identity::is_sync(&kind) && mark(marks::PROPAGATION) == "Foreground",
+            defines: names
+                .filter_map(|it| Some(GroupKind::new(spec["group"].as_str()?, spec[it]["kind"].as_str()?)))
+                .collect(),
         }
     }
 

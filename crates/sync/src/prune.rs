@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use elevon_compose::api::XRD;
-use elevon_managed::api::{CRD, NAMESPACE};
+use elevon_managed::api::NAMESPACE;
 use elevon_model::{ObjectKey, SYSTEM_NAMESPACE};
 
 use crate::api::SYNC_NAMESPACE;
-use crate::{Code, Desired, Fault, Live, Stage, Wanted, order};
+use crate::{Code, Desired, Fault, Live, Stage, order};
 
 const PERMANENT: [&str; 9] = [
     "default",
@@ -27,36 +26,41 @@ pub struct Plan {
     pub delete: BTreeSet<ObjectKey>,
     /// These stay, as nobody's.
     pub release: BTreeSet<ObjectKey>,
+    /// One of those to delete that is a sync, and will delete all that it manages, wherever that is.
+    pub cascading: Option<ObjectKey>,
 }
 
 /// `leaving` are those of them that exist, and are still this sync's.
 pub fn plan(leaving: &BTreeMap<ObjectKey, Live>, desired: &Desired) -> Plan {
-    let staying = leaving.iter().filter(|(_, live)| live.detaches).map(|(key, _)| key);
-    let all_staying = desired.objects.keys().chain(&desired.released).chain(staying);
-    // Deleting a namespace would take along what is meant to stay in it.
-    let occupied: HashSet<_> = all_staying.filter_map(|key| key.namespace.as_deref()).chain(PERMANENT).collect();
-    let (release, delete) = leaving.keys().cloned().partition(|key| {
-        leaving[key].detaches
-            || desired.released.contains(key)
-            || (NAMESPACE.is(&key.kind) && occupied.contains(&*key.name))
+    let detached = leaving.iter().filter(|(_, live)| live.detaches).map(|(key, _)| key);
+    let unmanaged = desired.released.iter().chain(detached);
+    // Deleting a namespace or a definition would take along what is meant to stay.
+    let kinds: HashSet<_> = unmanaged.clone().map(|key| &key.kind).collect();
+    let namespaces = desired.objects.keys().chain(unmanaged).filter_map(|key| key.namespace.as_deref());
+    let namespaces: HashSet<_> = namespaces.chain(PERMANENT).collect();
+    let (release, delete): (_, BTreeSet<_>) = leaving.keys().cloned().partition(|key| {
+        let is_needed = (NAMESPACE.is(&key.kind) && namespaces.contains(&*key.name))
+            || leaving[key].defines.iter().any(|it| kinds.contains(it));
+        leaving[key].detaches || desired.released.contains(key) || is_needed
     });
-    Plan { delete, release }
+    Plan { cascading: delete.iter().find(|key| leaving[key].takes_all).cloned(), delete, release }
 }
 
 impl Plan {
-    /// A definition cannot go while the source declares objects of its kind. `definition_of` names an object's.
-    pub fn check(&self, desired: &Desired, definition_of: impl Fn(&Wanted) -> Option<String>) -> Vec<Fault> {
-        let definitions = self.delete.iter().filter(|key| CRD.is(&key.kind) || XRD.is(&key.kind));
-        let definitions: HashMap<_, _> = definitions.map(|key| (&*key.name, key)).collect();
-        let stranded =
-            desired.objects.values().filter(|_| !definitions.is_empty()).filter_map(|wanted| {
-                let definition = definitions.get(definition_of(wanted)?.as_str()).copied()?;
-                Some(wanted.declared.fault(
-                    Code::DefinitionInUse,
-                    format!("its {definition} has left the source. Remove both or neither"),
-                ))
-            });
+    /// A definition cannot go while the source declares objects of its kind.
+    pub fn check(&self, leaving: &BTreeMap<ObjectKey, Live>, desired: &Desired) -> Vec<Fault> {
+        let defined = self.delete.iter().flat_map(|key| leaving[key].defines.iter().map(move |kind| (kind, key)));
+        let definitions: HashMap<_, _> = defined.collect();
+        let stranded = desired.objects.iter().filter_map(|(key, wanted)| {
+            let what = format!("its {} has left the source. Remove both or neither", definitions.get(&key.kind)?);
+            Some(wanted.declared.fault(Code::DefinitionInUse, what))
+        });
         stranded.collect()
+    }
+
+    /// One of those to delete that holds cloud resources.
+    pub fn container<'a>(&self, cloud: &'a [CloudResource]) -> Option<&'a ObjectKey> {
+        cloud.iter().flat_map(|it| &it.containers).find(|key| self.delete.contains(key))
     }
 
     /// Those that may be deleted now. The others wait until these are gone.
@@ -103,11 +107,14 @@ pub fn guard(plan: &Plan, desired: &Desired, kept: usize, cloud: &[CloudResource
     let lost = plan.delete.len() + cascades(&goes);
     let all =
         plan.delete.len() + plan.release.len() + kept + cascades(&|key| goes(key) || desired.objects.contains_key(key));
-    let reason = match cloud.iter().flat_map(|it| &it.containers).find(|key| goes(key)) {
+    let reason = match plan.container(cloud) {
         _ if desired.objects.is_empty() && desired.released.is_empty() && all > 0 => {
             format!("the source is empty, which would delete {lost} objects")
         }
         Some(container) => format!("it would delete the {container}, which holds cloud resources"),
+        None if let Some(sync) = &plan.cascading => {
+            format!("it would delete the {sync}, which deletes all that it manages")
+        }
         None if lost * 2 > all => format!("it would delete {lost} of the source's {all} objects"),
         None => return None,
     };

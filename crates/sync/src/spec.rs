@@ -159,6 +159,14 @@ impl SourceSpec {
         if matches!(self.revision.as_str(), "" | "HEAD") { self.branch() } else { &self.revision }
     }
 
+    /// The same for git, which would otherwise take a tag of the branch's name before the branch.
+    pub fn reference(&self) -> String {
+        match self.revision() {
+            name if name == self.revision || name == "HEAD" || name.starts_with("refs/") => name.into(),
+            branch => format!("refs/heads/{branch}"),
+        }
+    }
+
     /// Whether it logs in as the machine that Elevon runs on.
     pub fn uses_host_identity(&self) -> bool {
         matches!(self.auth.as_str(), "gcenode" | "gcpserviceaccount" | "k8sserviceaccount")

@@ -1,4 +1,4 @@
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use elevon_model::{GroupKind, ObjectKey};
 use jiff::Timestamp;
@@ -236,7 +236,7 @@ fn a_large_prune_is_held() {
         )
         .unwrap()
     };
-    let deleting = |keys: &[ObjectKey]| Plan { delete: keys.iter().cloned().collect(), release: BTreeSet::new() };
+    let deleting = |keys: &[ObjectKey]| Plan { delete: keys.iter().cloned().collect(), ..Plan::default() };
     let reason = |keys: &[_], kept, cloud: &[_]| {
         guard(&deleting(keys), &declaring(kept), kept, cloud).map(|it| it.reason).unwrap_or_default()
     };
@@ -266,6 +266,30 @@ fn what_is_meant_to_stay_is_released_with_its_namespace() {
         BTreeMap::from(["used", "kept", "empty", "default"].map(|it| (key("Namespace", it), live(&json!({})))));
     leaving.insert(key("ConfigMap", "kept/a"), live(&json!({marks::DELETION: "detach"})));
     assert_eq!(plan(&leaving, &desired).delete, [key("Namespace", "empty")].into());
+}
+
+#[test]
+fn a_definition_stays_with_its_objects_and_a_cascading_sync_is_held() {
+    let desired =
+        desire(&root(), Format::Unstructured, &[("a.yaml", (0..5).map(|it| map(&format!("name: a{it}"))).collect())])
+            .unwrap();
+    let spec = json!({"group": "x", "names": {"kind": "Widget"}});
+    let crd = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "spec": spec});
+    let mut leaving = BTreeMap::from([
+        (
+            ObjectKey { name: "widgets.x".into(), ..key("CustomResourceDefinition.apiextensions.k8s.io", "") },
+            Live::of(&crd, &[]),
+        ),
+        (key("Widget.x", "a"), live(&json!({marks::DELETION: "detach"}))),
+    ]);
+    assert_eq!(plan(&leaving, &desired).release.len(), 2);
+
+    let mut sync = ROOT_SYNC.named(Some(SYNC_NAMESPACE), "child");
+    for (policy, is_held) in [("Orphan", false), ("Foreground", true)] {
+        sync["metadata"]["annotations"][marks::PROPAGATION] = policy.into();
+        leaving.insert(ObjectKey::of(&sync).unwrap(), Live::of(&sync, &[]));
+        assert_eq!(guard(&plan(&leaving, &desired), &desired, 5, &[]).is_some(), is_held);
+    }
 }
 
 proptest! {

@@ -8,19 +8,20 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::worker::Turn;
-use crate::{
-    ApiError, Applying,
-    context::{Context, controlled_by},
-};
+use crate::{ApiError, Applying, context::Context};
 
 /// Which commit's prune was approved, so that it can be finished after a restart.
 const APPROVED: &str = "elevon.dev/approved";
+/// The uid of its sync. An owner reference would let the collector take it while the sync still deletes what it lists.
+const OWNER: &str = "elevon.dev/sync-uid";
+const FORMAT: &str = "elevon.dev/source-format";
 /// Thousands of objects may become ready one by one.
 const STATUS_GAP: Duration = Duration::from_secs(1);
 
 pub struct Inventory {
     pub keys: BTreeSet<ObjectKey>,
     pub approved: String,
+    pub is_hierarchy: bool,
     /// Of what is stored, if we know it to be as above.
     generation: Option<Value>,
     /// A digest of the last status, and when that was written.
@@ -29,13 +30,25 @@ pub struct Inventory {
 
 impl Inventory {
     pub async fn load(cx: &Context, sync: &Identity, uid: &str) -> Result<Self, ApiError> {
-        // That of an earlier sync of the same name is about to be collected.
-        let is_ours =
-            |it: &Value| it["metadata"]["ownerReferences"][0]["uid"].as_str().is_none_or(|owner| owner == uid);
+        // An earlier sync of the same name has left its objects to nobody.
+        let is_ours = |it: &Value| ["", uid].contains(&marks::annotation(it, OWNER));
         let stored = cx.api.get(&RESOURCE_GROUP.into(), &sync.inventory()).await?.filter(is_ours).unwrap_or_default();
         let mut keys = inventory::read(&stored);
         keys.retain(|key| sync.confinement().is_none_or(|own| key.namespace.as_deref() == Some(own)));
-        Ok(Self { keys, approved: marks::annotation(&stored, APPROVED).into(), generation: None, shown: None })
+        let (approved, is_hierarchy) =
+            (marks::annotation(&stored, APPROVED).into(), marks::annotation(&stored, FORMAT) == "hierarchy");
+        Ok(Self { keys, approved, is_hierarchy, generation: None, shown: None })
+    }
+
+    /// Once the sync with this uid is gone.
+    pub async fn remove(cx: &Context, sync: &Identity, uid: &str) -> Result<(), ApiError> {
+        let (at, key) = (crate::Endpoint::from(RESOURCE_GROUP).metadata_only(), sync.inventory());
+        match cx.api.get(&at, &key).await? {
+            Some(stored) if !uid.is_empty() && marks::annotation(&stored, OWNER) == uid => {
+                cx.api.delete(&at, &key).await
+            }
+            _ => Ok(()),
+        }
     }
 
     pub fn is_stored(&self) -> bool {
@@ -56,7 +69,8 @@ impl Inventory {
         approved: &str,
     ) -> Result<(), ApiError> {
         let mut group = named(sync);
-        group["metadata"]["ownerReferences"] = controlled_by(sync);
+        let format = if self.is_hierarchy { "hierarchy" } else { "unstructured" };
+        group["metadata"]["annotations"] = json!({OWNER: sync["metadata"]["uid"], FORMAT: format});
         if !approved.is_empty() {
             group["metadata"]["annotations"][APPROVED] = approved.into();
         }
@@ -68,7 +82,7 @@ impl Inventory {
             Err(error) if error.code == 403 && !sync["metadata"]["deletionTimestamp"].is_null() => Value::Null,
             Err(error) => return Err(ApiError { message: format!("cannot write the inventory: {error}"), ..error }),
         };
-        *self = Self { keys, approved: approved.into(), generation: Some(generation), shown: None };
+        *self = Self { keys, approved: approved.into(), generation: Some(generation), shown: None, ..*self };
         Ok(())
     }
 

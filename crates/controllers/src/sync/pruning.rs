@@ -9,7 +9,7 @@ use std::{
 use elevon_managed::{FieldChange, HeldAction, HeldChange};
 use elevon_model::{ObjectKey, json::digest};
 use elevon_sync::{
-    Code, Fault, Live, Outcome,
+    Code, Fault, Live, Outcome, Stage,
     marks::{self, COMMIT},
     prune::{self, Hold, Plan},
 };
@@ -19,7 +19,7 @@ use tokio::time::Instant;
 use super::{
     cluster::in_parallel,
     mirror::{facts, is_cloud},
-    session::{Goal, Session, Undone, versioned},
+    session::{Goal, Session, Undone},
     stakes,
     worker::Turn,
 };
@@ -69,13 +69,13 @@ impl Session {
 
     /// Before anything of a commit is applied.
     pub(super) async fn judge(&mut self, turn: &mut Turn, goal: &Goal) -> Result<Verdict, Fault> {
-        let plan = prune::plan(&self.leaving(goal).await?, &goal.desired);
+        let leaving = self.leaving(goal).await?;
+        let plan = prune::plan(&leaving, &goal.desired);
         let outcome = |faults| Some(Outcome { commit: goal.commit.to_string(), faults });
         if plan == Plan::default() {
             return Ok(Verdict::Go { approved: String::new() });
         }
-        let faults =
-            plan.check(&goal.desired, |it| Some(self.served.get(&versioned(&it.declared))?.endpoint.definition_name()));
+        let faults = plan.check(&leaving, &goal.desired);
         if !faults.is_empty() {
             turn.report.source = outcome(faults);
             return Ok(Verdict::Invalid);
@@ -162,6 +162,20 @@ impl Session {
                     undone.waiting.push((key.clone(), "being deleted".into()));
                 }
             }
+        }
+
+        // A prune can be long delayed, and what was empty when the commit was judged may have been filled since.
+        let may_hold = |(key, _, releases): &(ObjectKey, _, bool)| !releases && Stage::of(&key.kind) <= Stage::Kinds;
+        if self.cluster.is_local
+            && !self.setup.is_deleting
+            && let Some((key, ..)) = removals.iter().find(|it| may_hold(it))
+            && self.inventory.approved != goal.digest()
+            && stakes::cloud_resources(&self.cx, &plan).is_none_or(|cloud| plan.container(&cloud).is_some())
+        {
+            self.is_judged = false;
+            turn.alarm.within(Duration::ZERO);
+            undone.waiting.push((key.clone(), "about to be deleted".into()));
+            return Ok(undone);
         }
 
         let (api, owner, commit) = (self.cluster.actor.clone(), self.sync.inventory_id(), goal.commit.clone());

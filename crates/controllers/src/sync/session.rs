@@ -9,7 +9,7 @@ use std::{
 use elevon_managed::{Backoff, api::NAMESPACE};
 use elevon_model::{GroupKind, ObjectKey, json::digest};
 use elevon_sync::{
-    Declared, Desired, Fault, Identity, NamespaceLabels, Outcome, Setting,
+    Code, Declared, Desired, Fault, Format, Identity, NamespaceLabels, Outcome, Setting,
     inventory::{self, Actuation, Member},
     labels_of, resolve,
 };
@@ -88,6 +88,8 @@ pub struct Session {
     resolved: Option<Resolved>,
     /// The last commit that passed every check. While a later one does not, drift is still undone.
     accepted: Option<Arc<Goal>>,
+    /// False if the accepted commit has to pass the guard again.
+    pub is_judged: bool,
     pub memories: HashMap<ObjectKey, Memory>,
     /// Those that are known to exist.
     pub namespaces: HashSet<Arc<str>>,
@@ -118,6 +120,7 @@ impl Session {
             cluster,
             served: HashMap::new(),
             resolved: None,
+            is_judged: true,
             memories: HashMap::new(),
             namespaces: HashSet::new(),
             resync_at: Instant::now() + RESYNC,
@@ -172,16 +175,19 @@ impl Session {
         };
         self.follow(turn, latest.as_ref()).await?;
         // A fetch that fails does not unmake what is held.
-        let (mut held, mut is_judged) = (None, commit.is_some() || self.setup.is_deleting);
-        if let Some(goal) = latest.clone().filter(|it| self.accepted.as_ref().is_none_or(|old| !Arc::ptr_eq(old, it))) {
+        let (mut held, mut is_settled) = (None, commit.is_some() || self.setup.is_deleting);
+        if let Some(goal) = latest
+            .clone()
+            .filter(|it| !self.is_judged || self.accepted.as_ref().is_none_or(|old| !Arc::ptr_eq(old, it)))
+        {
             match self.judge(turn, &goal).await? {
                 Verdict::Go { approved } => self.accept(turn, goal, &approved).await?,
                 Verdict::Held(digest) => (latest, held) = (None, Some(digest)),
                 Verdict::Invalid => latest = None,
-                Verdict::TooEarly => (latest, is_judged) = (None, false),
+                Verdict::TooEarly => (latest, is_settled) = (None, false),
             }
         }
-        if is_judged {
+        if is_settled {
             holds::withdraw(&self.cx, &self.sync.0, held.as_deref()).await?;
         }
 
@@ -227,7 +233,7 @@ impl Session {
         let goal = self.resolved.insert(resolved).goal.clone();
         if let Err(faults) = &goal {
             turn.report.source = Some(Outcome { commit: commit.name.clone(), faults: faults.clone() });
-            if faults.iter().any(|it| it.code == elevon_sync::Code::UnknownKind) {
+            if faults.iter().any(|it| it.code == Code::UnknownKind) {
                 self.look_again(turn);
             }
         }
@@ -236,6 +242,16 @@ impl Session {
 
     fn goal(&self, commit: &Commit, namespaces: &NamespaceLabels) -> Result<Arc<Goal>, Vec<Fault>> {
         let spec = &self.setup.spec;
+        // Its objects would move to the default namespace, and be pruned where they are.
+        if self.inventory.is_hierarchy
+            && spec.format.is_none()
+            && commit.source.format != Format::Hierarchy
+            && !commit.source.is_built
+        {
+            let what =
+                "the source was a hierarchy, and has lost system/. Restore it, or set `sourceFormat: unstructured`";
+            return Err(vec![Fault::new(Code::MissingRepo, what)]);
+        }
         let deployed = Some(spec.source.deploy_namespace.as_str()).filter(|it| !it.is_empty());
         let setting = Setting {
             sync: &self.sync,
@@ -293,13 +309,17 @@ impl Session {
             turn.report.syncing = Some("Syncing".into());
             turn.publish(&self.cx, &self.sync).await?;
         }
+        let is_hierarchy = self.resolved.as_ref().is_some_and(|it| it.commit.source.format == Format::Hierarchy);
+        if std::mem::replace(&mut self.inventory.is_hierarchy, is_hierarchy) != is_hierarchy {
+            self.inventory.distrust();
+        }
         let (known, wanted) = (&self.inventory.keys, goal.desired.objects.keys());
         if self.inventory.approved != approved || wanted.clone().any(|key| !known.contains(key)) {
             let keys = known.iter().chain(wanted).cloned().collect();
             self.inventory.store(&self.cx, &turn.object, keys, approved).await?;
         }
         self.memories.retain(|key, _| goal.desired.objects.contains_key(key));
-        self.accepted = Some(goal);
+        (self.accepted, self.is_judged) = (Some(goal), true);
         Ok(())
     }
 

@@ -157,7 +157,7 @@ impl Setup {
             Location::Oci => Origin::Image(source.image.clone()),
             Location::Git => Origin::Git(Git {
                 repo: self.address(),
-                revision: source.revision().into(),
+                revision: source.reference(),
                 proxy: self.proxy(),
                 verifies_tls: !source.no_ssl_verify,
                 may_be_local: self.is_trusted,

@@ -13,7 +13,9 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{
-    Signals, feed, roles,
+    Signals, feed,
+    inventory::Inventory,
+    roles,
     session::Session,
     setup::{Obstacle, Setup},
 };
@@ -74,7 +76,7 @@ fn endpoint(sync: &Identity) -> Endpoint {
 
 pub async fn work(cx: &Arc<Context>, sync: Identity, signals: Arc<Signals>) {
     cx.started.cancelled().await;
-    let mut worker = Worker { cx, sync, signals, session: None, failures: 0 };
+    let mut worker = Worker { cx, sync, signals, session: None, uid: String::new(), failures: 0 };
     if let Some(object) = cx.get(&worker.sync.0) {
         // What a crash has left.
         let _ = tokio::fs::remove_dir_all(feed::folder(cx, &object.uid)).await;
@@ -86,6 +88,7 @@ pub async fn work(cx: &Arc<Context>, sync: Identity, signals: Arc<Signals>) {
             }
             continue;
         };
+        worker.uid = object.uid.to_string();
         let mut turn = Turn { object: object.value(), report: Report::default(), alarm: Alarm::unset() };
         if let Err(error) = Box::pin(worker.take(&mut turn)).await {
             worker.failures += 1;
@@ -108,6 +111,8 @@ struct Worker<'a> {
     sync: Identity,
     signals: Arc<Signals>,
     session: Option<Session>,
+    /// Of the object that it last saw.
+    uid: String,
     failures: u32,
 }
 
@@ -164,7 +169,8 @@ impl Worker<'_> {
     async fn retire(&mut self) -> bool {
         let (cx, key) = (self.cx, &self.sync.0);
         self.session = None;
-        if let Err(error) = holds::withdraw(cx, key, None).await.and(roles::bind(cx, &self.sync, &[]).await) {
+        let withdrawn = holds::withdraw(cx, key, None).await.and(roles::bind(cx, &self.sync, &[]).await);
+        if let Err(error) = withdrawn.and(Inventory::remove(cx, &self.sync, &self.uid).await) {
             tracing::warn!("{key}: cannot remove what it has left: {error}");
         }
         let mut workers = cx.sync.workers.lock();

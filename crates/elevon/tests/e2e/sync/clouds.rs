@@ -16,7 +16,8 @@ use crate::{
 
 const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples");
 
-pub const CHECKS: [fn(&Google, Server); 4] = [the_platform, five_buckets, a_cluster_joins_the_fleet, tenants];
+pub const CHECKS: [fn(&Google, Server); 5] =
+    [a_namespace_is_filled_while_its_prune_waits, the_platform, five_buckets, a_cluster_joins_the_fleet, tenants];
 
 fn until_cloud(cloud: &Sandbox, ending: &str, wanted: impl Fn(&Value) -> bool) {
     eventually(PATIENCE, ending, || {
@@ -122,6 +123,24 @@ fn five_buckets(google: &Google, _: Server) {
     google.run(&["approve", &digest], "").success();
     google.until_synced("five", &commit);
     assert_eq!(buckets(), 1);
+}
+
+fn a_namespace_is_filled_while_its_prune_waits(google: &Google, _: Server) {
+    let repository = Repository::init();
+    let namespace = "{apiVersion: v1, kind: Namespace, metadata: {name: late, annotations: {cnrm.cloud.google.com/project-id: my-project}}}\n";
+    repository
+        .write("stay.yaml", maps("early", ["a", "b", "c"]))
+        .write("late.yaml", namespace.to_owned() + &maps("late", ["slow"]));
+    google.kubectl.apply(&repository.root_sync("late", "", ""));
+    google.until_synced("late", &repository.commit());
+    google.patch("cm/slow -n late", &json!({"metadata": {"finalizers": ["example.com/slow"]}}));
+    let commit = repository.remove("late.yaml").commit();
+    google.until_stands("late", |it| it.note == "ConfigMap late/slow is being deleted");
+    google.kubectl.apply("{apiVersion: storage.cnrm.cloud.google.com/v1beta1, kind: StorageBucket, metadata: {name: late, namespace: late}, spec: {location: US}}");
+    google.until_up_to_date("storagebucket/late -n late");
+    google.patch("cm/slow -n late", &json!({"metadata": {"finalizers": null}}));
+    google.until_held("late", &commit);
+    assert!(google.get("namespace/late")["metadata"]["deletionTimestamp"].is_null());
 }
 
 fn a_cluster_joins_the_fleet(google: &Google, _: Server) {

@@ -18,7 +18,8 @@ spec:
 ";
 
 /// They need the cluster to be called `east`.
-pub const CHECKS: [fn(&Elevon, &Repository); 5] = [changes_and_drift, order, lifecycle, rights, rivals];
+pub const CHECKS: [fn(&Elevon, &Repository); 7] =
+    [a_hierarchy_stays_one, the_emergency_stop, changes_and_drift, order, lifecycle, rights, rivals];
 
 fn changes_and_drift(elevon: &Elevon, repository: &Repository) {
     let secret = "{apiVersion: v1, kind: Secret, metadata: {name: word, namespace: shop}, stringData: {word: hi}}";
@@ -45,6 +46,8 @@ fn changes_and_drift(elevon: &Elevon, repository: &Repository) {
         assert_eq!(annotation(&untouched, name), value);
     }
 
+    // A tag of the branch's name must not be taken for it.
+    repository.git(&["tag", "main"]);
     let second = repository.write("env/a.yaml", map("shop", "a", "2", "")).commit();
     elevon.until_synced("root-sync", &second);
     assert_eq!(elevon.get("cm/b -n shop"), untouched, "only what has changed is written");
@@ -132,7 +135,8 @@ fn lifecycle(elevon: &Elevon, repository: &Repository) {
     elevon.until(&format!("rootsync/life {SYSTEM}"), |it| {
         it["metadata"]["finalizers"][0] == "configsync.gke.io/reconciler"
     });
-    elevon.ok(&format!("delete rootsync/life {SYSTEM} --timeout=120s"));
+    elevon.ok(&format!("delete rootsync/life {SYSTEM} --cascade=foreground --timeout=120s"));
+    elevon.until_gone(&format!("resourcegroups.kpt.dev/life {SYSTEM}"));
     assert_eq!(elevon.names("cm -n life"), ["detached", "disabled"]);
 }
 
@@ -176,4 +180,26 @@ fn rivals(elevon: &Elevon, repository: &Repository) {
     elevon.ok(&format!("delete rootsync/one {SYSTEM}"));
     elevon.until_synced("two", &commit);
     assert_eq!(elevon.get("cm/a -n rivals")["data"]["value"], "two");
+}
+
+fn a_hierarchy_stays_one(elevon: &Elevon, repository: &Repository) {
+    repository
+        .write("system/repo.yaml", "{apiVersion: configmanagement.gke.io/v1, kind: Repo, metadata: {name: repo}}");
+    repository.write("namespaces/leaf/ns.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: leaf}}");
+    let commit = repository.write("namespaces/all.yaml", maps("null", ["inherited"])).commit();
+    elevon.kubectl.apply(&repository.root_sync("tree", "", ""));
+    elevon.until_synced("tree", &commit);
+    repository.remove("system").commit();
+    elevon.until_fails("tree", "KNV1017: the source was a hierarchy");
+    assert_eq!(elevon.names("cm -n leaf"), ["inherited"]);
+}
+
+fn the_emergency_stop(elevon: &Elevon, repository: &Repository) {
+    elevon.ok("create namespace stopped");
+    elevon.ok("annotate namespace stopped elevon.dev/observe-only=true");
+    elevon.kubectl.apply(&repository.sync("RepoSync", "stopped", "repo-sync", "", ""));
+    let stalled = |it: &serde_json::Value| crate::harness::condition(it, "Stalled").clone();
+    elevon.until("reposync/repo-sync -n stopped", |it| stalled(it)["reason"] == "ObserveOnly");
+    elevon.ok("annotate namespace stopped elevon.dev/observe-only-");
+    elevon.until("reposync/repo-sync -n stopped", |it| stalled(it)["status"] == "False");
 }

@@ -115,6 +115,19 @@ fn an_image(elevon: &Elevon, forge: &Forge) {
     let digest = elevon.until_stands("image", |it| it.word == "SYNCED").commit;
     assert_eq!(annotation(&elevon.get("cm/prod-a -n imaged"), "configmanagement.gke.io/token"), digest);
 
+    // Only to Kustomize's own parser does this comment end early.
+    let hidden = format!(
+        "configMapGenerator: [{{name: hidden, namespace: imaged, files: ['{}']}}]",
+        forge.path("push").display()
+    );
+    files.write(
+        "prod/kustomization.yaml",
+        format!("resources: [../shared/a.yaml]\nnamePrefix: prod-\n# note\u{2028}{hidden}\n"),
+    );
+    publish();
+    elevon.until_stands("image", |it| it.word == "SYNCED" && it.commit != digest);
+    assert_eq!(elevon.names("cm -n imaged"), ["prod-a"]);
+
     let plugin = "{apiVersion: example.com/v1, kind: Plugin, metadata: {name: a, annotations: {config.kubernetes.io/function: 'exec: {path: ./run}'}}}";
     files.write("prod/plugin.yaml", plugin).write("prod/kustomization.yaml", "generators: [plugin.yaml]");
     publish();
