@@ -97,6 +97,10 @@ pub struct Composed {
 
 pub async fn compose(composing: Composing<'_>, around: &impl Surroundings) -> Result<Composed, Failure> {
     let Composing { pipeline, style, observed, context, reach } = composing;
+    let mut shown = observed.clone();
+    if let Some(first) = observed.composite.object["metadata"]["uid"].as_str().and_then(|uid| around.first_uid(uid)) {
+        Arc::make_mut(&mut shown).composite.object["metadata"]["uid"] = first.into();
+    }
     let mut run = Run { composite: &observed.composite.object, reach, around, selected: Vec::new() };
     let mut last = Response { context, ..Response::default() };
     if pipeline.resources.is_some() {
@@ -106,7 +110,7 @@ pub async fn compose(composing: Composing<'_>, around: &impl Surroundings) -> Re
     let (mut remarks, mut ttl) = (Remarks::default(), None::<Duration>);
     for step in &pipeline.steps {
         let request =
-            Request { observed: observed.clone(), desired: last.desired, context: last.context, ..Request::default() };
+            Request { observed: shown.clone(), desired: last.desired, context: last.context, ..Request::default() };
         let about = |why: &str| format!("pipeline step {:?} {why}", step.name);
         last = match run.step(step, request).await {
             Ok(response) => response,

@@ -11,6 +11,11 @@ use crate::{Reference, composite::text};
 
 /// An `Err` means that there is no answer for now, and says why. It is never taken for "absent".
 pub trait Surroundings: Sync {
+    /// The UID that a composite had before it was migrated. Functions see that, since they make names in the cloud from it.
+    fn first_uid(&self, _uid: &str) -> Option<String> {
+        None
+    }
+
     /// Whether the kind is namespaced. `None` if there is no such kind.
     fn is_namespaced(&self, of: &TypeName) -> impl Future<Output = Result<Option<bool>, String>> + Send;
 

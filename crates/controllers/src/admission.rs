@@ -10,7 +10,7 @@ use elevon_managed::{
 use elevon_model::{FieldPath, GroupKind, Problem};
 use serde_json::Value;
 
-use crate::{Deletion, composition, context::Context, kinds::Loaded, packages};
+use crate::{Deletion, Stage, composition, context::Context, kinds::Loaded, packages};
 
 /// Just after a start, a request can come before its plugin's schemas are open.
 const PLUGIN_PATIENCE: Duration = Duration::from_secs(10);
@@ -34,6 +34,13 @@ pub async fn convert(cx: &Context, mut objects: Vec<Value>, api_version: &str) -
 
 /// Each of these is also reported in the object's status, for servers that do not ask.
 pub fn admit(cx: &Context, object: &Value, old: Option<&Value>) -> Result<Vec<String>, String> {
+    match cx.gate.halt() {
+        Some(Stage::Left(_)) => {
+            return Ok(vec!["this control plane has moved to another server, and does nothing".into()]);
+        }
+        Some(_) => return Ok(Vec::new()),
+        None => {}
+    }
     let kind = kind_of(object);
     let same_spec = old.filter(|old| old["spec"] == object["spec"]);
     if same_spec.is_some_and(|old| old["metadata"]["annotations"] == object["metadata"]["annotations"]) {
@@ -67,7 +74,7 @@ pub fn admit(cx: &Context, object: &Value, old: Option<&Value>) -> Result<Vec<St
 pub async fn vouch_for(cx: &Arc<Context>, object: &Value, old: Option<&Value>) -> Result<(), String> {
     let account = |context: &Value| context["spec"]["googleServiceAccount"].clone();
     // To label a Context, or to pause it, is not to choose its account.
-    if CONTEXT.is(&kind_of(object)) && old.map(account) != Some(account(object)) {
+    if CONTEXT.is(&kind_of(object)) && old.map(account) != Some(account(object)) && !cx.gate.is_arriving() {
         packages::connector::approve(cx, object).await.map_err(|error| error.to_string())?;
     }
     Ok(())
@@ -76,6 +83,7 @@ pub async fn vouch_for(cx: &Arc<Context>, object: &Value, old: Option<&Value>) -
 /// A server that does not ask lets the deletion begin, so whoever refuses one here must also keep its finalizer.
 pub async fn admit_deletion(cx: &Arc<Context>, deletion: Deletion<'_>) -> Result<(), String> {
     match retained(cx, deletion.object) {
+        _ if cx.gate.is_arriving() => Ok(()),
         Some(problem) => Err(problem.to_string()),
         None => composition::refuse_deletion(cx, &deletion).await.map_or(Ok(()), Err),
     }

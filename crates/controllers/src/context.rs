@@ -19,6 +19,7 @@ use crate::{
     duty::Duty,
     kinds::Kinds,
     metrics::Metrics,
+    migration::Gate,
     observing::Observing,
     queue::Queue,
     records::Records,
@@ -52,6 +53,7 @@ pub struct Context {
     pub leadership: TaskTracker,
     pub duty: Duty,
     pub observing: Observing,
+    pub gate: Gate,
 }
 
 impl Context {
@@ -61,6 +63,7 @@ impl Context {
             composition: composition::Shared::new(&api, discovery.clone(), &options),
             duty: Duty::new(&options.components),
             observing: Observing::default(),
+            gate: Gate::default(),
             leadership: TaskTracker::new(),
             discovery,
             api,

@@ -17,6 +17,7 @@ mod events;
 mod holds;
 mod kinds;
 mod metrics;
+mod migration;
 mod observing;
 mod packages;
 mod queue;
@@ -42,6 +43,7 @@ pub use self::{
     duty::Component,
     election::Candidate,
     kinds::{LoadError, load_schemas, plugin_types},
+    migration::{Stage, defines_kinds, first_uids, is_elevons},
     observing::{OBSERVE_ONLY, TAKEOVER},
     startup::StartError,
 };

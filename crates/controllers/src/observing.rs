@@ -8,7 +8,13 @@ use elevon_model::{ObjectKey, Problem, SYSTEM_NAMESPACE};
 use parking_lot::RwLock;
 use serde_json::Value;
 
-use crate::{cache::Change, context::Context, queue::Wake, routing};
+use crate::{
+    cache::Change,
+    context::Context,
+    migration::{self, Stage},
+    queue::Wake,
+    routing,
+};
 
 /// On a Namespace, with the reason as its value. On `elevon-system` it holds for everything.
 pub const OBSERVE_ONLY: &str = "elevon.dev/observe-only";
@@ -31,6 +37,9 @@ pub fn reason(cx: &Context, object: &Value) -> Option<String> {
         (_, Some(rival)) => Some(format!("{rival} is running too. Scale it to zero, or stop Elevon")),
         _ if cx.options.observe_only => Some("To go ahead, start Elevon without --observe-only".into()),
         (Some((SYSTEM_NAMESPACE, why)), _) if why == TAKEOVER => Some("To go ahead: elevon takeover --finish".into()),
+        (Some((SYSTEM_NAMESPACE, why)), _) if Stage::parse(why).is_some() => {
+            Some("To go ahead: elevon migrate again, with --finish".into())
+        }
         (Some((name, _)), _) => Some(format!("To go ahead: kubectl annotate namespace {name} {OBSERVE_ONLY}-")),
         (None, None) => None,
     }
@@ -60,6 +69,9 @@ pub fn changed(cx: &Arc<Context>, key: &ObjectKey, change: &Change) {
         None => cx.observing.namespaces.write().remove(&key.name),
     };
     if before != value {
+        if &*key.name == SYSTEM_NAMESPACE {
+            migration::changed(cx, value.as_deref());
+        }
         tracing::warn!("{key} is {} observe-only", if value.is_some() { "now" } else { "no longer" });
         wake(cx, Some(&*key.name).filter(|name| *name != SYSTEM_NAMESPACE));
     }

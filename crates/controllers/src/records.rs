@@ -51,6 +51,11 @@ impl Records {
         .map(drop)
     }
 
+    /// Before they are loaded again, after another process has rewritten them.
+    pub fn forget_all(&self) {
+        (*self.stored.lock(), *self.claims.lock(), *self.rolls()) = Default::default();
+    }
+
     /// Reads one again, after another process has done with it.
     pub async fn reload(&self, api: &Api, object: &ObjectKey) -> Result<(), ApiError> {
         api.get(&SECRET.into(), &secret_of(object)).await.map(|secret| self.learn(object, secret.as_ref()))

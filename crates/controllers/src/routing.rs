@@ -18,7 +18,7 @@ use crate::{
     composition, configs,
     context::Context,
     kinds::Role,
-    observing, packages,
+    migration, observing, packages,
     queue::{Slot, Wake},
     resource,
 };
@@ -167,8 +167,10 @@ async fn work(cx: &Arc<Context>, key: &ObjectKey, slot: &Slot) {
     cx.started.cancelled().await;
     let mut failures = 0;
     loop {
+        let inside = if migration::defines_kinds(&key.kind) { None } else { Some(cx.gate.enter().await) };
         slot.take();
         let done = Box::pin(pass(cx, key)).await;
+        drop(inside);
         failures = if done.is_ok() { 0 } else { failures + 1 };
         let done = done.unwrap_or_else(|error| {
             if failures > 2 {

@@ -184,6 +184,7 @@ async fn lead(cx: &Arc<Context>) -> Result<(), ApiError> {
     }
     crate::resource::resume_replacements(cx);
     cx.duty.leading.cancel();
+    tokio::spawn(crate::migration::keep_gate(cx.clone()));
     routing::wake_everything(cx);
     Ok(())
 }

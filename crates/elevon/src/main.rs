@@ -8,6 +8,7 @@ mod completions;
 mod demo;
 mod flags;
 mod input;
+mod migrate;
 mod render;
 mod rollout;
 mod sandbox;
@@ -61,6 +62,8 @@ enum Command {
     Backup(administer::BackupArgs),
     /// Make a data folder from a backup
     Restore(administer::RestoreArgs),
+    /// Move a control plane from a cluster to standalone, or back, without a write to any cloud
+    Migrate(migrate::Args),
     /// Run the stand-ins for Azure and Google Cloud alone
     Sandbox(sandbox::Args),
     /// Print a completion script for a shell
@@ -82,6 +85,7 @@ async fn run(command: Command) -> Result<()> {
         Command::Kubeconfig(args) => administer::kubeconfig(args).await,
         Command::Backup(args) => administer::backup(args).await,
         Command::Restore(args) => administer::restore(args),
+        Command::Migrate(args) => migrate::run(args).await,
         Command::Sandbox(args) => sandbox::run(args).await,
         Command::Completions(args) => completions::run(args, Command::command()),
     }

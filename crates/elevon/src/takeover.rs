@@ -1,13 +1,13 @@
 //! `elevon takeover`: what Elevon would change of all that it has taken over, and the word to go ahead.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use anyhow::{Context, Result, ensure};
 use elevon_compose::{
     is_paused,
     status::{REVIEWED, complaint},
 };
-use elevon_controllers::{Api, Endpoint, OBSERVE_ONLY};
+use elevon_controllers::{Api, Endpoint, OBSERVE_ONLY, Stage};
 use elevon_managed::{
     Kind, Record,
     api::{NAMESPACE, SECRET},
@@ -39,7 +39,7 @@ pub struct Args {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 #[serde(rename_all = "camelCase")]
-enum Finding {
+pub enum Finding {
     WouldChange,
     Troubled,
     NotLookedAt,
@@ -54,36 +54,7 @@ pub async fn run(args: Args) -> Result<()> {
     let listed = api.list(&records, Some(SYSTEM_NAMESPACE), |it| recorded.extend([records.key_of(&it).name])).await;
     listed.context("cannot list the state records")?;
 
-    let mut rows = Vec::new();
-    for group in client.list_api_groups_aggregated().await.map_err(|error| anyhow::Error::msg(explain(error)))?.items {
-        let (name, mut seen) = (group.metadata.and_then(|it| it.name).unwrap_or_default(), HashSet::new());
-        for (version, resource) in
-            group.versions.iter().flat_map(|it| it.resources.iter().map(move |resource| (it, resource)))
-        {
-            let kind = GroupKind::new(
-                &name,
-                resource.response_kind.as_ref().and_then(|it| it.kind.as_deref()).unwrap_or_default(),
-            );
-            let (is_composite, is_managed) =
-                (resource.categories.iter().any(|it| it == "composite"), Kind::find(&kind).is_some());
-            if !(is_composite || is_managed) || !seen.insert(kind.clone()) {
-                continue;
-            }
-            let at = Endpoint::new(
-                kind,
-                version.version.as_deref().unwrap_or_default(),
-                resource.resource.as_deref().unwrap_or_default(),
-            );
-            let is_seen = |key: &ObjectKey| recorded.contains(&*Record::secret_name(key));
-            let listed = api.list(&at, None, |object| {
-                let key = at.key_of(&object);
-                let (finding, message) = judge(&object, is_seen(&key));
-                rows.push((finding, key, message));
-            });
-            listed.await.with_context(|| format!("cannot list {}. Is its Provider healthy?", at.kind))?;
-        }
-    }
-    rows.sort();
+    let rows = survey(&client, |key, _| recorded.contains(&*Record::secret_name(key))).await?;
 
     let count = |finding| rows.iter().filter(|row| row.0 == finding).count();
     if args.output.is_some() {
@@ -95,9 +66,7 @@ pub async fn run(args: Args) -> Result<()> {
             )
         ));
     } else {
-        for (_, key, message) in rows.iter().filter(|row| row.0 != Finding::Matches) {
-            say(format!("{key}: {message}").replace(char::is_control, " "));
-        }
+        print(&rows);
         say(format_args!(
             "{} match, {} would change, {} have trouble, {} have not been looked at yet",
             count(Finding::Matches),
@@ -111,13 +80,60 @@ pub async fn run(args: Args) -> Result<()> {
             args.force || count(Finding::NotLookedAt) == 0,
             "it is not known yet what would change. Wait, or pass --force"
         );
+        let system = NAMESPACE.group_kind().object(None, SYSTEM_NAMESPACE);
+        let namespace = api.get(&NAMESPACE.into(), &system).await?.unwrap_or_default();
+        let stage = namespace["metadata"]["annotations"][OBSERVE_ONLY].as_str().and_then(Stage::parse);
+        ensure!(stage.is_none(), "this control plane is part of a migration, which only `elevon migrate` finishes");
         let lifted = json!({"metadata": {"annotations": {OBSERVE_ONLY: null}}});
-        api.patch(&NAMESPACE.into(), &NAMESPACE.group_kind().object(None, SYSTEM_NAMESPACE), &lifted).await?;
+        api.patch(&NAMESPACE.into(), &system, &lifted).await?;
         eprintln!(
             "Elevon now manages these. To stop it again: kubectl annotate namespace {SYSTEM_NAMESPACE} {OBSERVE_ONLY}=true"
         );
     }
     Ok(())
+}
+
+pub type Row = (Finding, ObjectKey, String);
+
+/// Every kind of an API group, at its preferred version, with its categories.
+pub async fn served_kinds(client: &kube::Client) -> Result<Vec<(Endpoint, Vec<String>)>> {
+    let mut kinds = BTreeMap::new();
+    for group in client.list_api_groups_aggregated().await.map_err(|error| anyhow::Error::msg(explain(error)))?.items {
+        let name = group.metadata.and_then(|it| it.name).unwrap_or_default();
+        for version in group.versions {
+            for resource in version.resources {
+                let kind = GroupKind::new(&name, &resource.response_kind.and_then(|it| it.kind).unwrap_or_default());
+                let plural = resource.resource.unwrap_or_default();
+                let at = Endpoint::new(kind.clone(), version.version.as_deref().unwrap_or_default(), &plural);
+                kinds.entry(kind).or_insert((at, resource.categories));
+            }
+        }
+    }
+    Ok(kinds.into_values().collect())
+}
+
+/// Judges every managed resource and composite.
+pub async fn survey(client: &kube::Client, is_seen: impl Fn(&ObjectKey, &Value) -> bool) -> Result<Vec<Row>> {
+    let (api, mut rows) = (Api::new(client.clone()), Vec::new());
+    for (at, categories) in served_kinds(client).await? {
+        let is_composite = categories.iter().any(|it| it == "composite");
+        if is_composite || Kind::find(&at.kind).is_some() {
+            let listed = api.list(&at, None, |object| {
+                let key = at.key_of(&object);
+                let (finding, message) = judge(&object, is_seen(&key, &object));
+                rows.push((finding, key, message));
+            });
+            listed.await.with_context(|| format!("cannot list {}. Is its Provider healthy?", at.kind))?;
+        }
+    }
+    rows.sort();
+    Ok(rows)
+}
+
+pub fn print(rows: &[Row]) {
+    for (_, key, message) in rows.iter().filter(|row| row.0 != Finding::Matches) {
+        say(format!("{key}: {message}").replace(char::is_control, " "));
+    }
 }
 
 /// The old controllers' conditions look like ours, so only a state record, or a composite's `Reviewed`, shows that Elevon has been there.

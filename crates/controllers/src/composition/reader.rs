@@ -184,6 +184,11 @@ impl Drop for Reader<'_> {
 }
 
 impl Surroundings for Reader<'_> {
+    fn first_uid(&self, uid: &str) -> Option<String> {
+        let (secret, entry) = crate::first_uids::place(uid);
+        crate::first_uids::decode(&self.cx.get(&secret)?.value()["data"][entry])
+    }
+
     async fn is_namespaced(&self, of: &TypeName) -> Result<Option<bool>, String> {
         Ok(self.served(&of.api_version, &of.kind).await?.map(|it| it.namespaced))
     }

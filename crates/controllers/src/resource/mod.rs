@@ -130,11 +130,16 @@ struct Task {
 
 pub async fn work(cx: Arc<Context>, key: ObjectKey, slot: Arc<Slot>) {
     let mut task = Task { cx, key, slot, memory: Memory::default() };
-    let stopping = task.cx.stopping.clone();
+    let cx = task.cx.clone();
+    let (stopping, mut openings) = (&cx.stopping, 0);
     let mut urgent = stopping.run_until_cancelled(task.arrive()).await;
     // Only the waits can be cancelled. A pass ends by itself, so that no result of a cloud write is dropped.
     while let Some(pressing) = urgent {
         let Some(turn) = stopping.run_until_cancelled(task.turn(pressing)).await else { return };
+        let Some(inside) = stopping.run_until_cancelled(cx.gate.enter()).await else { return };
+        if std::mem::replace(&mut openings, inside.openings) != inside.openings {
+            task.memory = Memory { lane: task.memory.lane.take(), ..Memory::default() };
+        }
         if let Some(wake) = task.slot.take() {
             task.urgency(wake);
         }
@@ -150,6 +155,7 @@ pub async fn work(cx: Arc<Context>, key: ObjectKey, slot: Arc<Slot>) {
             Glance::Saw(read) if !task.slot.is_woken() => Box::pin(pass::run(&mut task, turn, Some(read))).await,
             _ => Box::pin(pass::run(&mut task, turn, None)).await,
         };
+        drop(inside);
         task.slot.looked.send_replace(Some(began));
         match next {
             None if task.cx.queue.retire(&task.key) => return,

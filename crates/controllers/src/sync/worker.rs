@@ -81,7 +81,11 @@ pub async fn work(cx: &Arc<Context>, sync: Identity, signals: Arc<Signals>) {
         // What a crash has left.
         let _ = tokio::fs::remove_dir_all(feed::folder(cx, &object.uid)).await;
     }
+    let mut openings = 0;
     loop {
+        let inside = cx.gate.enter().await;
+        worker.session.take_if(|_| openings != inside.openings);
+        openings = inside.openings;
         let Some(object) = cx.get(&worker.sync.0) else {
             if worker.retire().await {
                 return;
@@ -100,7 +104,7 @@ pub async fn work(cx: &Arc<Context>, sync: Identity, signals: Arc<Signals>) {
             worker.failures = 0;
         }
         let alarm = turn.alarm.0;
-        drop(turn);
+        drop((turn, inside));
         sleep(PAUSE).await;
         let _ = timeout_at(alarm, worker.signals.wake.notified()).await;
     }

@@ -63,12 +63,16 @@ pub struct Elevon {
 
 impl Elevon {
     pub fn start(server: Server, flags: &[impl AsRef<str>]) -> Self {
-        let (folder, cluster) = (temp_dir(), (server == Server::Kubernetes).then(Cluster::start));
+        Self::start_on((server == Server::Kubernetes).then(Cluster::start), flags)
+    }
+
+    pub fn start_on(cluster: Option<Cluster>, flags: &[impl AsRef<str>]) -> Self {
+        let folder = temp_dir();
         let (data, address) = (folder.path().join("data"), format!("127.0.0.1:{}", free_port()));
         let kubeconfig = cluster.as_ref().map_or_else(|| data.join("kubeconfig"), |it| it.kubeconfig().into());
-        let place = match server {
-            Server::Embedded => vec![format!("--data-dir={}", data.display()), format!("--listen={address}")],
-            Server::Kubernetes => {
+        let place = match cluster {
+            None => vec![format!("--data-dir={}", data.display()), format!("--listen={address}")],
+            Some(_) => {
                 vec![
                     "--cluster".into(),
                     format!("--kubeconfig={}", kubeconfig.display()),
@@ -85,6 +89,12 @@ impl Elevon {
             cluster,
             folder,
         }
+    }
+
+    /// What gives a second Elevon the same way to the clouds.
+    pub fn shared_flags(&self) -> Vec<String> {
+        let is_own = |flag: &str| ["--data-dir", "--listen", "--default-act"].iter().any(|it| flag.starts_with(it));
+        self.args.iter().filter(|flag| !is_own(flag)).cloned().collect()
     }
 
     pub fn data_dir(&self) -> PathBuf {

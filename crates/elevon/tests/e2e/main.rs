@@ -10,6 +10,7 @@ mod dialect;
 mod google;
 mod harness;
 mod lifecycle;
+mod migrate;
 mod observing;
 mod operating;
 mod providers;
