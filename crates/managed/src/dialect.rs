@@ -103,8 +103,11 @@ pub trait Dialect: Send + Sync {
         Vec::new()
     }
 
-    /// The configuration that a whole list keeps in place of being deleted, when other objects have `shared` in it.
-    fn remainder(&self, _desired: &Desired, _shared: &[Value]) -> Option<Value> {
+    /// Completes a state that was found, and not created, with what a create would have left in it.
+    fn complete(&self, _object: &Value, _desired: &Desired, _state: &mut Value, _world: &dyn World) {}
+
+    /// The configuration that a whole list keeps in place of being deleted, if not all of `live` is the object's own.
+    fn remainder(&self, _desired: &Desired, _live: &Value, _shared: &[Value]) -> Option<Value> {
         None
     }
 

@@ -55,6 +55,20 @@ pub struct Entry {
     pub config: Value,
     /// Otherwise it was there before any object wanted it.
     pub ours: bool,
+    /// The configuration whose identity the object acts under.
+    #[serde(default)]
+    pub by: String,
+    /// The cloud has taken it from this object.
+    #[serde(default)]
+    pub written: bool,
+}
+
+impl Entry {
+    /// Whether an object that acts under the configuration `by` has to leave it. Declaring takes no right in the cloud, so
+    /// by that alone nobody can keep another identity from revoking a grant.
+    pub fn binds(&self, by: &str) -> bool {
+        self.written || self.by == by
+    }
 }
 
 /// The writes that bring a list closer to what one object wants.
@@ -77,6 +91,8 @@ pub struct Rolls {
 pub struct Survey<'a> {
     pub wanted: &'a BTreeMap<String, Value>,
     pub listed: &'a [Listed],
+    /// As in [`Entry`].
+    pub by: &'a str,
     /// Whatever is there already counts as ours.
     pub adopt: bool,
     pub exists: &'a (dyn Fn(&ObjectKey) -> bool + Sync),
@@ -119,7 +135,8 @@ impl Rolls {
     ) -> (Amendment, Vec<(String, ObjectKey)>) {
         let others = |key: &str| {
             let objects = self.lists.get(&roll.list.name).into_iter().flatten();
-            let holders = objects.filter_map(|(other, entries)| Some((other, entries.get(key)?.ours)));
+            let holders = objects
+                .filter_map(|(other, entries)| Some((other, entries.get(key).filter(|it| it.binds(survey.by))?.ours)));
             holders.filter(|(other, _)| *other != object && (survey.exists)(other)).collect::<Vec<_>>()
         };
         let mut in_cloud = BTreeMap::<_, Vec<_>>::new();
@@ -131,7 +148,8 @@ impl Rolls {
                 free.add.push((key.clone(), config.clone()));
             } else if !roll.entries.get(key).is_some_and(|entry| entry.ours) {
                 let ours = survey.adopt || others(key).iter().any(|(_, ours)| *ours);
-                roll.entries.insert(key.clone(), Entry { config: config.clone(), ours });
+                roll.entries
+                    .insert(key.clone(), Entry { config: config.clone(), ours, by: survey.by.into(), written: false });
             }
         }
         let mut kept = Vec::new();
@@ -172,7 +190,8 @@ mod tests {
             let list = List { name: "policy".into(), entry_type: String::new(), listing };
             let roll = self.records.entry(object).or_insert(Roll { list, entries: BTreeMap::new() });
             let wanted = wanted.chars().map(|key| (key.into(), Value::Null)).collect();
-            let survey = Survey { wanted: &wanted, listed: &self.cloud, adopt: false, exists: &|_| true };
+            let by = if object == "tenant" { object } else { "shared" };
+            let survey = Survey { wanted: &wanted, listed: &self.cloud, by, adopt: false, exists: &|_| true };
             self.rolls.amend(&GroupKind::new("g", "K").object(None, object), roll, &survey).0
         }
 
@@ -185,7 +204,7 @@ mod tests {
                 }
                 self.cloud.retain(|listed| amendment.remove.iter().all(|(key, _)| *key != listed.key));
                 for (key, config) in amendment.add {
-                    let entry = Entry { config: config.clone(), ours: true };
+                    let entry = Entry { config: config.clone(), ours: true, by: String::new(), written: true };
                     self.records.get_mut(object).unwrap().entries.insert(key.clone(), entry);
                     self.cloud.push(Listed { key, config, dead: false });
                 }
@@ -204,6 +223,15 @@ mod tests {
         scene.want("second", "bc");
         assert_eq!((scene.want("first", ""), scene.keys()), (String::new(), "bc".into()));
         assert_eq!((scene.want("second", ""), scene.keys()), (String::new(), String::new()));
+    }
+
+    #[test]
+    fn under_another_identity_only_what_an_object_has_written_is_left_for_it() {
+        let mut scene = Scene::default();
+        scene.want("first", "a");
+        scene.want("tenant", "ab");
+        scene.want("first", "ab");
+        assert_eq!((scene.want("first", ""), scene.keys()), (String::new(), "b".into()));
     }
 
     #[test]

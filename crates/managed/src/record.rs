@@ -140,7 +140,8 @@ impl Record {
 
     /// The first thing that `anchor` says otherwise than the record of a resource of ours: its field and old value.
     pub fn moved(&self, anchor: &BTreeMap<String, String>) -> Option<(&String, &String)> {
-        let binds = self.may_exist() && (self.ours || self.attempt.is_some());
+        let has_entries = self.roll.as_ref().is_some_and(|roll| !roll.entries.is_empty());
+        let binds = has_entries || (self.may_exist() && (self.ours || self.attempt.is_some()));
         self.anchor.iter().find(|(field, was)| binds && anchor.get(*field).is_some_and(|is| is != *was))
     }
 

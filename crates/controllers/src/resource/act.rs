@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use super::{
     Futile, Next,
     compare::declare,
-    connect::Session,
+    connect::{Session, source},
     holds,
     pass::{Pass, Stop, Then},
 };
@@ -165,10 +165,11 @@ impl Pass<'_> {
         let (list, resource) = (roll.list.name.clone(), &self.plugin_type(&roll.list.entry_type)?);
         let action = if self.deleting { Action::Delete } else { Action::Update };
         let (mut plans, mut states) = (Vec::new(), Vec::new());
+        let (added, by) = (Vec::from_iter(add.iter().map(|it| it.0.clone())), source(&session.access));
         for (key, config) in add {
             let planned = lease.plan(resource, None, &self.conform(resource, &config)?).await;
             plans.push(planned.map_err(|failure| self.failed(Cause::Failed(action), "plan failed", &failure))?);
-            roll.entries.insert(key, Entry { config, ours: true });
+            roll.entries.insert(key, Entry { config, ours: true, by: by.clone(), written: false });
         }
         for (key, config) in &remove {
             let mut state = config.clone();
@@ -196,7 +197,10 @@ impl Pass<'_> {
         others.iter().for_each(|other| routing::wake(self.cx, other, Wake::Now));
         match applied {
             Applied::Done(_) if self.deleting => self.celebrate(true).await,
-            Applied::Done(_) => {}
+            Applied::Done(_) => {
+                let entries = session.record.roll.iter_mut().flat_map(|roll| &mut roll.entries);
+                entries.filter(|(key, _)| added.contains(key)).for_each(|(_, entry)| entry.written = true);
+            }
             Applied::Partial(_, failure) | Applied::Failed(failure) | Applied::Unknown(failure) => {
                 return Err(self.failed(Cause::Failed(action), &format!("{action} failed"), &failure).into());
             }
@@ -234,8 +238,7 @@ impl Pass<'_> {
             ..prior.clone()
         };
         self.report.presence = Some(Presence::Deleting);
-        let shared = Some(self.shared(session)).filter(|shared| !shared.is_empty());
-        let remainder = match shared.and_then(|shared| self.dialect.remainder(&session.desired, &shared)) {
+        let remainder = match self.dialect.remainder(&session.desired, &state, &self.shared(session)) {
             Some(config) => Some(self.planned(session, Some(&prior), &config, Cause::Failed(Action::Delete)).await?.1),
             None => None,
         };

@@ -187,7 +187,7 @@ impl Pass<'_> {
     }
 }
 
-fn source(access: &Access) -> String {
+pub fn source(access: &Access) -> String {
     access.source.as_ref().map_or_else(|| "its configuration".into(), ToString::to_string)
 }
 

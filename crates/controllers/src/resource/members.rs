@@ -3,18 +3,21 @@
 use std::{collections::BTreeMap, time::Instant};
 
 use elevon_cty::{Change, Value as Planned};
-use elevon_managed::{Cause, Cloud, Entry, List, Listed, Members, Owner, Presence, Roll, Survey};
+use elevon_managed::{Attempt, Cause, Cloud, Entry, List, Listed, Members, Owner, Presence, Roll, Survey};
 use elevon_model::Conditions;
 use jiff::Timestamp;
 use serde_json::{Value, json};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::{
     compare::{Comparison, Update, Work},
-    connect::Session,
+    connect::{Session, source},
     observe::Sight,
     pass::{Pass, Stop},
 };
 use crate::{cache::hash, events::Event};
+
+const ALL_WRITERS: u32 = 1 << 20;
 
 impl Pass<'_> {
     pub async fn survey(&mut self, session: &mut Session) -> Result<(Sight, Comparison), Stop> {
@@ -22,11 +25,14 @@ impl Pass<'_> {
         let mut sight =
             Sight { instance: None, state: Value::Null, agreed: None, is_read: true, owner: Owner::Us, attempt: None };
         let mut comparison = Comparison { cloud: Cloud::Absent, update: None, doomed_by: None };
+        let by = &source(&session.access);
         let inherited = inherited.into_iter().filter(|_| session.unrecorded);
         let recorded = session.record.roll.clone().filter(|roll| !roll.entries.is_empty());
         let fresh = list.clone().map(|list| Roll {
             list,
-            entries: inherited.map(|(key, config)| (key, Entry { config, ours: true })).collect(),
+            entries: inherited
+                .map(|(key, config)| (key, Entry { config, ours: true, by: by.clone(), written: false }))
+                .collect(),
         });
         let Some(mut roll) = recorded.or(fresh) else { return Ok((sight, comparison)) };
         // If its target has become another resource, the old list is left first.
@@ -40,7 +46,7 @@ impl Pass<'_> {
         let cx = self.cx;
         let exists = |other: &_| cx.may_exist(other);
         let survey =
-            Survey { wanted: &wanted, listed: &listed, adopt: self.cx.options.adopt_existing, exists: &exists };
+            Survey { wanted: &wanted, listed: &listed, by, adopt: self.cx.options.adopt_existing, exists: &exists };
         let (amendment, kept) = self.cx.records.rolls().amend(self.key, &mut roll, &survey);
         let own: Vec<_> = roll.entries.values().map(|entry| &entry.config).collect();
         let shown = json!({"own": own, "all": Vec::from_iter(listed.iter().map(|it| &it.config))});
@@ -96,16 +102,27 @@ impl Pass<'_> {
     /// If the resource is a whole list: the entries that other objects have in it.
     pub fn shared(&self, session: &Session) -> Vec<Value> {
         let Some(Members { list: Some(list), .. }) = &session.desired.members else { return Vec::new() };
-        let rolls = self.cx.records.rolls();
+        let (rolls, by) = (self.cx.records.rolls(), source(&session.access));
         let others = rolls.entries(&list.name).filter(|(other, ..)| *other != self.key && self.cx.may_exist(other));
-        others.map(|(.., entry)| entry.config.clone()).collect()
+        others.filter(|(.., entry)| entry.binds(&by)).map(|(.., entry)| entry.config.clone()).collect()
+    }
+
+    /// A whole list is written as it was read, so no entry may be written in between. Entries need not wait for each other.
+    pub async fn lock_list(&self, session: &Session) -> Result<Option<OwnedSemaphorePermit>, Stop> {
+        let Some(Members { list: Some(list), .. }) = &session.desired.members else { return Ok(None) };
+        let lock = super::shared(&self.cx.resources.lists, list.name.clone(), || Semaphore::new(ALL_WRITERS as usize));
+        let locked = lock.acquire_many_owned(if session.desired.plugin_type.is_some() { ALL_WRITERS } else { 1 });
+        let guard = self.cx.stopping.run_until_cancelled(locked).await.ok_or(Stop::Moot)?.ok();
+        self.is_unchanged().map(|()| guard)
     }
 }
 
 /// The roll of a resource that is a whole list, so that no other object removes what it declares.
 pub fn roll_of_whole(session: &Session) -> Option<Roll> {
     let Members { list, wanted, .. } = session.desired.members.clone()?;
+    let (ours, by) = (session.record.ours, source(&session.access));
+    let written = matches!(session.record.attempt, Some(Attempt::Succeeded(_)));
     let entries: BTreeMap<_, _> =
-        wanted.into_iter().map(|(key, config)| (key, Entry { config, ours: session.record.ours })).collect();
+        wanted.into_iter().map(|(key, config)| (key, Entry { config, ours, by: by.clone(), written })).collect();
     Some(Roll { list: list?, entries })
 }

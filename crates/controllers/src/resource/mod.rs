@@ -50,6 +50,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub struct Shared {
     lanes: Mutex<HashMap<Option<ObjectKey>, Weak<Lane>>>,
     connections: Mutex<HashMap<u64, Weak<Connection>>>,
+    lists: Mutex<HashMap<String, Weak<tokio::sync::Semaphore>>>,
     /// Objects whose replacement is approved, each with the users that no longer stand in its way.
     replacing: Mutex<HashMap<ObjectKey, HashSet<ObjectKey>>>,
     /// When the store was restored from a backup. Whatever is older may have been created since the backup.

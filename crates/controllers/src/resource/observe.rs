@@ -15,6 +15,7 @@ use super::{
     connect::Session,
     pass::{Pass, Stop},
 };
+use crate::{queue::Wake, routing};
 
 /// What turns up this soon after a failed create is taken to be its work.
 const AFTERMATH: Duration = Duration::from_secs(10);
@@ -79,8 +80,9 @@ impl Pass<'_> {
         if let Some(objection) = self.dialect.objection(&session.desired, &state) {
             return Err(Cause::Conflict.because(objection).into());
         }
-        let is_marked = is_at_home.is_some() && self.dialect.bears_mark(&self.object, &session.desired, &state);
-        session.record.ours |= is_marked || self.is_ours(session, first_sight);
+        // Where it may be another project's namesake, neither a mark nor a stated name says that it is the one.
+        session.record.ours |=
+            is_made_by_us(session, first_sight) || (is_at_home.is_some() && self.is_given(session, &state));
         session.record.rename(name);
         if let Some(Attempt::Unknown(_) | Attempt::Failed(_)) = session.record.attempt {
             session.record.attempt = session.record.ours.then(|| Attempt::Succeeded(Timestamp::now()));
@@ -95,6 +97,11 @@ impl Pass<'_> {
             self.remember(session, found);
         }
         self.store(session).await?;
+        if first_sight {
+            // Its status may be another controller's, and say Ready already, so that no change of it will tell them.
+            let waiting = Vec::from_iter(self.cx.cache.read().index.sources(self.key).cloned());
+            waiting.iter().for_each(|key| routing::wake(self.cx, key, Wake::Now));
+        }
         self.show(session, &state, agreed.as_ref().unwrap_or(&state)).await?;
         let owner = if session.record.ours { Owner::Us } else { Owner::Stranger };
         Ok(Sight { instance, state, agreed, is_read, owner, attempt })
@@ -172,14 +179,9 @@ impl Pass<'_> {
         (!wanted.is_empty() && !found.is_empty()).then_some(wanted == found)
     }
 
-    fn is_ours(&self, session: &Session, first_sight: bool) -> bool {
-        let made_by_us = match session.record.attempt.filter(|_| first_sight && session.record.aim == session.aim) {
-            Some(Attempt::Unknown(_)) => true,
-            Some(Attempt::Failed(at)) => Timestamp::now() < at + AFTERMATH,
-            _ => false,
-        };
+    fn is_given(&self, session: &Session, state: &Value) -> bool {
         let stated = self.dialect.stated_name(&self.object);
-        made_by_us
+        self.dialect.bears_mark(&self.object, &session.desired, state)
             || (stated.is_some() && stated == session.record.name)
             || self.dialect.came_with_ours(&self.object, &self.world)
             || self.cx.options.adopt_existing
@@ -233,6 +235,7 @@ impl Pass<'_> {
         };
         let Some(planned) = planned else { return Ok(Some(found)) };
         let mut state = found.state.to_json();
+        self.dialect.complete(&self.object, &session.desired, &mut state, &self.world);
         let defaults = planned.planned.to_json();
         for (name, default) in defaults.as_object().into_iter().flatten() {
             if state[name].is_null()
@@ -342,5 +345,13 @@ impl Pass<'_> {
 
     fn unobserved(&self, failure: &Failure) -> Trouble {
         self.failed(Cause::Observe, "observe failed", failure)
+    }
+}
+
+fn is_made_by_us(session: &Session, first_sight: bool) -> bool {
+    match session.record.attempt.filter(|_| first_sight && session.record.aim == session.aim) {
+        Some(Attempt::Unknown(_)) => true,
+        Some(Attempt::Failed(at)) => Timestamp::now() < at + AFTERMATH,
+        _ => false,
     }
 }

@@ -176,7 +176,7 @@ impl Pass<'_> {
         if self.dialect.is_read_only() {
             return self.query(&session).await;
         }
-        let mut answer = None;
+        let (_list, mut answer) = (self.lock_list(&session).await?, None);
         for _ in 0..STEPS_IN_A_PASS {
             match Box::pin(self.step(&mut session, controls, unready.as_ref(), answer.take())).await? {
                 Then::End(next) => return Ok(next),
@@ -194,7 +194,11 @@ impl Pass<'_> {
         if self.glanced.is_none() {
             self.cx.stopping.run_until_cancelled(lane.keep_pace()).await.ok_or(Stop::Moot)?;
         }
-        // In that time someone may have paused it, or chosen to keep its resource.
+        self.is_unchanged()
+    }
+
+    /// During a wait someone may have paused the object, or chosen to keep its resource.
+    pub fn is_unchanged(&self) -> Result<(), Stop> {
         if self.cx.get(self.key).is_none_or(|now| now.intent != self.memory.intent) {
             return Err(Stop::Changed);
         }

@@ -58,10 +58,16 @@ impl Managed {
 
     fn pin(&self, object: &mut Value, surroundings: &Surroundings) {
         match self.builtin() {
-            Some(builtin) if iam::needs_project(builtin, object) => surroundings.pin(object, &[Scope::Project]),
+            Some(builtin) if iam::needs_project(builtin, object) && Scope::Project.annotated(object).is_none() => {
+                surroundings.pin(object, &[Scope::Project])
+            }
             Some(_) => {}
-            None => scope::pin(self.kind.variants(), object, surroundings),
+            None => scope::pin(self.kind.variants(), object, surroundings, self.is_new(object)),
         }
+    }
+
+    fn is_new(&self, object: &Value) -> bool {
+        !crate::json::items(&object["metadata"]["finalizers"]).iter().any(|it| it == self.finalizers()[0])
     }
 
     /// `None` for an IAM kind, and for an object that fits no variant.
@@ -198,7 +204,7 @@ impl Dialect for Managed {
         let (settings, surroundings) = (Settings::of(object, world)?, Surroundings::of(object, world)?);
         self.pin(object, &surroundings);
         // Defaults count only for a new object, so that editing them later changes nothing that exists.
-        if !crate::json::items(&object["metadata"]["finalizers"]).iter().any(|it| it == self.finalizers()[0]) {
+        if self.is_new(object) {
             if settings.merges_state() && self.builtin().is_none() && annotation(object, STATE_INTO_SPEC).is_none() {
                 annotate(object, STATE_INTO_SPEC, "merge");
             }
@@ -276,8 +282,12 @@ impl Dialect for Managed {
         iam::listed(list, answer)
     }
 
-    fn remainder(&self, desired: &Desired, shared: &[Value]) -> Option<Value> {
-        (self.builtin() == Some(Builtin::Policy)).then(|| iam::policy_of(&desired.config, shared))
+    fn remainder(&self, desired: &Desired, live: &Value, shared: &[Value]) -> Option<Value> {
+        iam::remainder(desired, live, shared).filter(|_| self.builtin() == Some(Builtin::Policy))
+    }
+
+    fn complete(&self, object: &Value, desired: &Desired, state: &mut Value, world: &dyn World) {
+        super::found::complete(self.of_desired(desired).map(|it| it.variant), object, &desired.config, state, world);
     }
 
     fn came_with_ours(&self, object: &Value, world: &dyn World) -> bool {

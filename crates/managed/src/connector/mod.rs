@@ -9,6 +9,7 @@ mod controls;
 mod crd;
 mod elsewhere;
 mod facts;
+mod found;
 mod iam;
 mod kind;
 mod lease;

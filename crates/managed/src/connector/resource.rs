@@ -115,13 +115,15 @@ impl Realisation {
         self.block.attributes.get(attribute).is_some_and(|it| it.ty == Type::Bool)
     }
 
-    /// The annotations that fill attributes: the project, and unless the spec has a parent, a folder or organisation.
+    /// The annotations that fill attributes for which the spec has no reference: the project, and a folder or organisation.
     fn containers<'a>(&self, object: &'a Value) -> impl Iterator<Item = (Scope, &'a str)> {
         let given = |scope: Scope| {
             Some((scope, scope.annotated(object)?)).filter(|_| self.variant.containers.contains_key(&scope))
         };
         let parent = given(Scope::Folder).or(given(Scope::Organization));
-        given(Scope::Project).into_iter().chain(parent.filter(|_| !scope::is_in_spec(self.variants, object)))
+        // Even a reference that cannot be resolved says that the annotation's project is not the one.
+        let project = given(Scope::Project).filter(|_| scope::takes_annotated_project(self.variant, object));
+        project.into_iter().chain(parent.filter(|_| !scope::is_in_spec(self.variants, object)))
     }
 
     pub fn spec(&self, object: &Value) -> Value {

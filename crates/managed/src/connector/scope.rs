@@ -106,20 +106,23 @@ pub fn spec(variants: &[Variant], variant: &Variant, object: &Value) -> Value {
     spec
 }
 
-/// Whether the variant needs a project that nothing in `object` gives.
-fn lacks_project(variant: &Variant, object: &Value) -> bool {
+/// Whether the variant takes its project from an annotation, and not from a reference in `object`.
+pub fn takes_annotated_project(variant: &Variant, object: &Value) -> bool {
     let referenced = Scope::Project.reference(variant).filter(|_| !object["spec"]["projectRef"].is_null());
     let fed = referenced.and_then(|entry| entry.attribute.as_ref());
     variant.containers.get(&Scope::Project).is_some_and(|container| fed != Some(&container.attribute))
-        && Scope::Project.annotated(object).is_none()
 }
 
 /// Annotates `object` with each scope that it leaves open and `surroundings` give.
-pub fn pin(variants: &[Variant], object: &mut Value, surroundings: &Surroundings) {
-    if annotated(variants, object).is_none() {
-        surroundings.pin(object, &open(variants, object));
+pub fn pin(variants: &[Variant], object: &mut Value, surroundings: &Surroundings, is_new: bool) {
+    let open = open(variants, object);
+    // What lives outside projects can move, and must not do so because of its Namespace.
+    if annotated(variants, object).is_none() && (is_new || open.contains(&Scope::Project)) {
+        surroundings.pin(object, &open);
     }
-    if pick(variants, object).is_some_and(|position| lacks_project(&variants[position], object)) {
+    if Scope::Project.annotated(object).is_none()
+        && pick(variants, object).is_some_and(|position| takes_annotated_project(&variants[position], object))
+    {
         surroundings.pin(object, &[Scope::Project]);
     }
 }

@@ -1,5 +1,7 @@
 //! Grants and policies, and the hierarchy that most of them are about.
 
+use std::collections::BTreeSet;
+
 use elevon_testkit::eventually;
 use serde_json::json;
 
@@ -35,6 +37,8 @@ fn each_object_changes_only_the_grants_that_are_its_own() {
             a_deleted_account_leaves_no_dead_grant,
             a_whole_policy_keeps_what_other_objects_declare,
             a_hierarchy_is_built_by_references,
+            audit_logs_belong_to_the_object_that_names_them,
+            nothing_strays_into_another_project,
         ] {
             let google = &google;
             scope.spawn(move || story(google));
@@ -142,6 +146,71 @@ fn a_whole_policy_keeps_what_other_objects_declare(google: &Google) {
 
     google.until_reason("iampolicy/theirs", "UpdateFailed", "elevon approve");
     assert_eq!(google.cloud.grants("storage/b/theirs"), ["roles/x user:x@example.com"]);
+}
+
+fn audit_logs_belong_to_the_object_that_names_them(google: &Google) {
+    let id = "cloudresourcemanager/projects/audited:iam";
+    let until_audited = |wanted: &[&str]| {
+        google.until_cloud(id, |it| {
+            let audits = it["auditConfigs"].as_array().into_iter().flatten();
+            BTreeSet::from_iter(audits.filter_map(|it| it["service"].as_str())).iter().eq(wanted)
+        })
+    };
+    let (target, logs) = ("resourceRef: {kind: Project, name: audited}", "auditLogConfigs: [{logType: DATA_READ}]");
+    let policy = format!(
+        "{target}, bindings: [{{role: roles/a, members: ['user:a@example.com']}}], auditConfigs: [{{service: own, {logs}}}]"
+    );
+    google.declare(&[
+        manifest("resourcemanager/Project", "audited", "organization-id=42 deletion-policy=abandon", "name: Audited"),
+        manifest("iam/IAMAuditConfig", "other", "", &format!("{target}, service: other, {logs}")),
+        manifest("iam/IAMPolicy", "audited", "deletion-policy=delete", &policy),
+    ]);
+    until_audited(&["other", "own"]);
+    google.until_up_to_date("iampolicy/audited iamauditconfig/other");
+    google.ok("delete iampolicy/audited");
+    until_audited(&["other"]);
+    google.ok("delete project/audited");
+    google.ok("delete iamauditconfig/other");
+    until_audited(&[]);
+}
+
+fn nothing_strays_into_another_project(google: &Google) {
+    ["first", "second"].into_iter().for_each(|project| google.cloud.add_project(project));
+    google.ok("create namespace moving");
+    google.annotate("namespace/moving", "project-id=first");
+    google.cloud.put("storage/b/namesake", json!({})).unwrap();
+    google.declare(&[
+        member("moving/viewer", "resourceRef: {kind: Project}, role: roles/viewer, member: 'user:m@example.com'"),
+        manifest("resourcemanager/Project", "moving/settled", "", "name: Settled, organizationRef: {external: '42'}"),
+        // Nothing can tell whether the bucket is in this project.
+        bucket("moving/unproven", "project-id=unknown", "resourceID: namesake, versioning: {enabled: true}"),
+    ]);
+    google.until_up_to_date("iampolicymember/viewer project/settled -n moving");
+    google.until_reason("storagebucket/unproven -n moving", "UpdateFailed", "elevon approve");
+
+    google.annotate("namespace/moving", "project-id=second");
+    google.annotate("namespace/moving", "folder-id=7");
+    google.annotate("iampolicymember/viewer -n moving", "project-id-");
+    google.until_reason("iampolicymember/viewer -n moving", "UpdateFailed", "project is first");
+    assert_eq!(google.cloud.grants("cloudresourcemanager/projects/first"), ["roles/viewer user:m@example.com"]);
+    google.patch("project/settled -n moving", &json!({"spec": {"organizationRef": null}}));
+    google.until_up_to_date("project/settled -n moving");
+    assert_eq!(google.cloud.get("cloudresourcemanager/projects/settled").unwrap()["parent"]["id"], "42");
+
+    // A reference that leads nowhere does not fall back on the annotation.
+    google.declare(&[manifest(
+        "serviceusage/Service",
+        "moving/lost",
+        "",
+        "resourceID: a.googleapis.com, projectRef: {name: settled}",
+    )]);
+    google.until_up_to_date("service.serviceusage/lost -n moving");
+    ["project-id=second", "disable-on-destroy=true"]
+        .into_iter()
+        .for_each(|it| google.annotate("service.serviceusage/lost -n moving", it));
+    google.annotate("project/settled -n moving", "deletion-policy=abandon");
+    google.ok("delete project/settled -n moving");
+    google.ok("delete service.serviceusage/lost -n moving");
 }
 
 fn a_hierarchy_is_built_by_references(google: &Google) {

@@ -5,7 +5,7 @@ mod schema;
 mod target;
 
 use elevon_cty::Step;
-use elevon_model::FieldPath;
+use elevon_model::{FieldPath, Problem};
 use serde_json::{Value, json};
 
 use self::{grant::Grant, target::Target};
@@ -30,16 +30,31 @@ pub fn desired(builtin: Builtin, object: &Value, reader: &mut Reader<'_>) -> Des
         wanted: entries(&grants),
         inherited: entries(&Grant::all_in(&object["status"]["lastAppliedBindings"])),
     };
-    let Some(target) = target.filter(|_| matches!(builtin, Builtin::Policy | Builtin::AuditConfig)) else {
-        let owns_grants = !matches!(builtin, Builtin::Policy | Builtin::AuditConfig);
-        return Desired { members: Some(members).filter(|_| owns_grants), ..Desired::default() };
+    let Some(target) = target else {
+        // A policy's grants are removed one by one then, as the others' are.
+        let audited = Target::unknown(builtin, object).filter(|_| builtin == Builtin::AuditConfig);
+        let plugin_type = audited.map(|it| format!("{}_audit_config", it.iam.prefix));
+        return Desired { members: Some(members), plugin_type, ..Desired::default() };
     };
+    let project =
+        Some(text(&target.arguments["project"])).filter(|it| !it.is_empty() && needs_project(builtin, object));
+    let by_number = Problem::new("names its target by a number, so objects that name it otherwise may undo its grants");
+    let common = Desired {
+        anchor: project.map(|project| ("project".into(), project)).into_iter().collect(),
+        warnings: Vec::from_iter(
+            target.is_numbered().then(|| by_number.fix("Use the project's id or the account's address")),
+        ),
+        ..Desired::default()
+    };
+    if !matches!(builtin, Builtin::Policy | Builtin::AuditConfig) {
+        return Desired { members: Some(members), ..common };
+    }
     let (mut config, list) = (target.arguments.clone(), target.list());
     let (suffix, name, members) = if builtin == Builtin::Policy {
         let mut policy = json!({"bindings": Grant::bindings(&grants)});
         spec.get("auditConfigs").into_iter().for_each(|audit| policy["auditConfigs"] = audit.clone());
         config["policy_data"] = policy.to_string().into();
-        ("policy", list.name, Some(members))
+        ("policy", list.name, members)
     } else {
         if !target.iam.audit {
             let what = "has no audit logs of its own";
@@ -52,7 +67,8 @@ pub fn desired(builtin: Builtin, object: &Value, reader: &mut Reader<'_>) -> Des
         let log = |it: &Value| json!({"log_type": it["logType"], "exempted_members": it["exemptedMembers"]});
         config["audit_log_config"] = items(&spec["auditLogConfigs"]).iter().map(log).collect();
         config["service"] = spec["service"].clone();
-        ("audit_config", format!("{} {}", list.name, text(&spec["service"])), None)
+        let wanted = [(format!("audit logs of {}", text(&spec["service"])), config.clone())].into();
+        ("audit_config", format!("{} {}", list.name, text(&spec["service"])), Members { wanted, ..members })
     };
     let mut seed = config.clone();
     seed["id"] = name.clone().into();
@@ -62,8 +78,8 @@ pub fn desired(builtin: Builtin, object: &Value, reader: &mut Reader<'_>) -> Des
         lookup: Some(Lookup::Seed(seed)),
         name: Some(name),
         config,
-        members,
-        ..Desired::default()
+        members: Some(members),
+        ..common
     }
 }
 
@@ -129,24 +145,41 @@ pub fn is_empty_policy(state: &Value) -> bool {
     is_zero(&policy(state)["bindings"])
 }
 
-/// `config` with a policy of nothing but these grants.
-pub fn policy_of(config: &Value, grants: &[Value]) -> Value {
-    let mut config = config.clone();
-    config["policy_data"] = json!({"bindings": Grant::bindings(&Grant::of_configs(grants))}).to_string().into();
+/// What an IAMPolicy has to leave of the `live` one: what other objects declare, and audit logs that it is not about.
+///
+/// It only leaves, and never adds. Another object's grant is for that object's identity to make.
+fn left_alone(live: &Value, shared: &[Value], is_about: impl Fn(&Value) -> bool) -> (Vec<Grant>, Vec<Value>) {
+    let (live, declared) = (policy(live), Vec::from_iter(Grant::of_configs(shared).iter().map(Grant::key)));
+    let mut grants = Grant::all_in(&live["bindings"]);
+    grants.retain(|grant| declared.contains(&grant.key()));
+    let is_left = |audit: &&Value| !is_about(audit) || shared.iter().any(|it| it["service"] == audit["service"]);
+    (grants, items(&live["auditConfigs"]).iter().filter(is_left).cloned().collect())
+}
+
+fn configuration(desired: &Desired, grants: &[Grant], audits: &[Value]) -> Value {
+    let (mut config, mut policy) = (desired.config.clone(), json!({"bindings": Grant::bindings(grants)}));
+    if !audits.is_empty() {
+        policy["auditConfigs"] = audits.into();
+    }
+    config["policy_data"] = policy.to_string().into();
     config
 }
 
-/// An IAMPolicy leaves room for what other objects declare: their grants, and audit logs unless it lists its own.
 pub fn whole_policy(desired: &Desired, prior: &Prior<'_>) -> Value {
-    let (mut config, mut wanted) = (desired.config.clone(), policy(&desired.config));
-    let grants: Vec<_> =
-        Grant::all_in(&wanted["bindings"]).into_iter().chain(Grant::of_configs(prior.shared)).collect();
-    wanted["bindings"] = Grant::bindings(&grants);
-    if let Some(audit) = policy(prior.live).get("auditConfigs").filter(|_| wanted.get("auditConfigs").is_none()) {
-        wanted["auditConfigs"] = audit.clone();
-    }
-    config["policy_data"] = wanted.to_string().into();
-    config
+    let wanted = policy(&desired.config);
+    let (mut grants, mut audits) = left_alone(prior.live, prior.shared, |_| wanted.get("auditConfigs").is_some());
+    grants.extend(Grant::all_in(&wanted["bindings"]));
+    let is_own = |audit: &&Value| prior.shared.iter().all(|it| it["service"] != audit["service"]);
+    audits.extend(items(&wanted["auditConfigs"]).iter().filter(is_own).cloned());
+    configuration(desired, &grants, &audits)
+}
+
+/// What stays when an IAMPolicy is deleted, if anything.
+pub fn remainder(desired: &Desired, live: &Value, shared: &[Value]) -> Option<Value> {
+    let own = policy(&desired.config);
+    let is_listed = |audit: &Value| items(&own["auditConfigs"]).iter().any(|it| it["service"] == audit["service"]);
+    let (grants, audits) = left_alone(live, shared, is_listed);
+    (!grants.is_empty() || !audits.is_empty()).then(|| configuration(desired, &grants, &audits))
 }
 
 /// For an object that owns grants, `state` has the plugin's configurations of its `own` and of `all`.
@@ -169,4 +202,23 @@ pub fn field(builtin: Builtin, path: &[Step]) -> FieldPath {
         Builtin::PartialPolicy | Builtin::Policy => "spec.bindings",
         Builtin::AuditConfig => "spec.auditLogConfigs",
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_whole_policy_never_makes_a_grant_for_another_object() {
+        let state = |policy: Value| json!({"policy_data": policy.to_string()});
+        let held = json!([{"role": "viewer", "members": ["user:a"]}]);
+        let live = &state(json!({"bindings": held, "auditConfigs": [{"service": "by-hand"}]}));
+        let shared = &[json!({"role": "viewer", "member": "user:A"}), json!({"role": "owner", "member": "user:a"})];
+        let desired = Desired { config: state(json!({"bindings": []})), ..Desired::default() };
+        let written = whole_policy(&desired, &Prior { live, agreed: live, declared: &[], shared });
+        assert_eq!(
+            [Some(written), remainder(&desired, live, shared)].map(|it| policy(&it.unwrap())),
+            [policy(live), policy(live)]
+        );
+    }
 }

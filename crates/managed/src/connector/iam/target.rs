@@ -12,7 +12,7 @@ use crate::{
         scope::{Scope, pick},
         template::{Captures, capture, expand, expand_with},
     },
-    json::text,
+    json::{members, text},
 };
 
 pub struct Target {
@@ -43,7 +43,7 @@ pub fn needs_project(builtin: Builtin, object: &Value) -> bool {
     let is_given = |name: &str| !text(&object["spec"][key][name]).is_empty();
     let takes_project = Kind::named(&kind).is_some_and(|kind| iams(kind).any(|iam| iam.set.contains_key("project")));
     let is_named_in_full = is_given("name") || (is_given("external") && is_about_a_scope(object));
-    takes_project && !is_named_in_full && Scope::Project.annotated(object).is_none()
+    takes_project && !is_named_in_full
 }
 
 /// A policy comes into being with its resource, so it is nobody else's if we created that.
@@ -80,6 +80,17 @@ impl Target {
         }
     }
 
+    /// For when the manifest can no longer tell which resource it is, but a recorded state can.
+    pub fn unknown(builtin: Builtin, object: &Value) -> Option<Self> {
+        Some(Self::new(iams(Kind::named(&reference(builtin, object).1)?).next()?, |_| None))
+    }
+
+    /// Only the cloud knows which project or account a number stands for.
+    pub fn is_numbered(&self) -> bool {
+        let is_number = |id: String| !id.is_empty() && id.bytes().all(|it| it.is_ascii_digit());
+        ["project", "service_account_id"].iter().any(|name| is_number(plain(&text(&self.arguments[name]))))
+    }
+
     fn new(iam: &'static Iam, value_of: impl Fn(&str) -> Option<String>) -> Self {
         let arguments = iam.set.iter().filter_map(|(name, template)| Some((name.clone(), value_of(template)?.into())));
         Self { iam, arguments: Map::from_iter(arguments).into() }
@@ -108,10 +119,34 @@ impl Target {
 
     pub fn list(&self) -> List {
         let prefix = &self.iam.prefix;
+        let ids: Value = members(&self.arguments).map(|(name, id)| (name, plain(&text(id)))).collect();
         List {
-            name: format!("{prefix} {}", self.arguments),
+            name: format!("{prefix} {ids}"),
             entry_type: format!("{prefix}_member"),
             listing: Query { source: format!("{prefix}_policy"), arguments: self.arguments.clone() },
         }
+    }
+}
+
+/// The plugin takes an id as a URL, as a path, and as the names in that path alone.
+fn plain(id: &str) -> String {
+    let path: Vec<_> = id.split('/').skip_while(|part| *part != "projects").collect();
+    match path[..] {
+        [] => id.into(),
+        [_, _, "serviceAccounts", account] => account.into(),
+        _ => Vec::from_iter(path.into_iter().skip(1).step_by(2)).join("/"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_target_has_one_name_however_it_is_spelled() {
+        assert_eq!(["projects/-/serviceAccounts/a@p", "projects/p/serviceAccounts/a@p", "a@p"].map(plain), ["a@p"; 3]);
+        let rings =
+            ["https://host/v1/projects/p/locations/us/keyRings/r", "projects/p/locations/us/keyRings/r", "p/us/r"];
+        assert_eq!(rings.map(plain), ["p/us/r"; 3]);
     }
 }
