@@ -4,11 +4,14 @@ use std::{sync::Arc, time::Duration};
 
 use elevon_compose::{api::XRD, nop};
 use elevon_managed::{
-    api::{CRD, DEFINITION, NAMESPACE},
-    connector::DOMAIN,
+    api::{CONFIG_MAP, CRD, DEFINITION, NAMESPACE},
+    connector::{self, DOMAIN},
     upbound::{Cloud, Package},
 };
-use elevon_model::{FixedKind, SYSTEM_NAMESPACE, json::items};
+use elevon_model::{
+    FixedKind, SYSTEM_NAMESPACE,
+    json::{items, members},
+};
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
@@ -141,6 +144,8 @@ pub async fn adopt(cx: &Arc<Context>) -> Result<(), ApiError> {
     let observe = json!({"metadata": {"annotations": {OBSERVE_ONLY: TAKEOVER}}});
     cx.remember(&namespaces, cx.api.patch(&namespaces, &system, &observe).await?);
 
+    inherit_leases(cx).await?;
+
     let (definitions, mut owned) = (Endpoint::from(DEFINITION).metadata_only(), Vec::new());
     let is_served = |name: &str| name.split_once('.').is_some_and(|(_, group)| Cloud::of_group(group).is_some());
     let listed = cx
@@ -160,6 +165,19 @@ pub async fn adopt(cx: &Arc<Context>) -> Result<(), ApiError> {
     };
     let takes: Vec<_> = theirs.into_iter().map(take).collect();
     stream::iter(takes).buffer_unordered(AT_ONCE).try_collect().await
+}
+
+/// Config Connector holds its leases on cloud resources under an id for each namespace, which it keeps in a ConfigMap.
+async fn inherit_leases(cx: &Arc<Context>) -> Result<(), ApiError> {
+    for place in [connector::NAMESPACE, "configconnector-operator-system"] {
+        let ids = cx.api.get(&CONFIG_MAP.into(), &CONFIG_MAP.group_kind().object(Some(place), "namespace-id")).await?;
+        for (name, id) in members(&ids.unwrap_or_default()["data"]) {
+            let Some(namespace) = cx.get(&NAMESPACE.group_kind().object(None, name)) else { continue };
+            let holder = json!({"metadata": {"annotations": {connector::LEASE_HOLDER: id}}});
+            cx.remember(&NAMESPACE.into(), cx.api.patch(&NAMESPACE.into(), &namespace.key, &holder).await?);
+        }
+    }
+    Ok(())
 }
 
 #[cfg(test)]

@@ -19,5 +19,6 @@ mod replicas;
 mod scenarios;
 mod server;
 mod sync;
+mod takeover;
 mod tenant;
 mod validate;
