@@ -3,6 +3,7 @@
 mod bench;
 mod cases;
 mod corpus;
+mod dist;
 
 use clap::Parser;
 
@@ -15,6 +16,8 @@ enum Task {
     Corpus(corpus::Args),
     /// Type other people's Compositions and Usages with kubectl, and check what becomes of them
     Cases(cases::Args),
+    /// Pack a release build for this machine into target/dist
+    Dist(dist::Args),
 }
 
 #[tokio::main]
@@ -22,6 +25,7 @@ async fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Bench(args) => bench::run(args).await,
         Task::Cases(args) => cases::run(args).await,
+        Task::Dist(args) => dist::run(args),
         Task::Corpus(args) => corpus::run(args).await,
     }
 }

@@ -81,6 +81,8 @@ pub struct Pipeline {
 
 pub(crate) struct Step {
     pub name: String,
+    /// The Function's name.
+    pub function: String,
     pub callee: Callee,
     pub input: Option<Arc<Value>>,
     pub credentials: Vec<(String, ObjectKey)>,
@@ -92,7 +94,7 @@ pub(crate) struct Step {
 
 pub(crate) enum Callee {
     BuiltIn(Prepared),
-    Remote(String),
+    Remote,
 }
 
 impl Pipeline {
@@ -130,7 +132,7 @@ impl Pipeline {
 
     /// Whether anything but its inputs can change its result.
     pub fn calls_out(&self) -> bool {
-        self.steps.iter().any(|step| matches!(step.callee, Callee::Remote(_)))
+        self.steps.iter().any(|step| matches!(step.callee, Callee::Remote))
     }
 
     /// As in Crossplane 1.x, a child's unknown fields are dropped, where a pipeline's would be refused.
@@ -141,6 +143,7 @@ impl Pipeline {
     fn of_resources(spec: &Value) -> Result<Self, Vec<Problem>> {
         let step = |name: &str, prepared, keeps_selection| Step {
             name: name.into(),
+            function: format!("({name})"),
             callee: Callee::BuiltIn(prepared),
             input: None,
             credentials: Vec::new(),
@@ -166,7 +169,7 @@ impl Step {
                 Runtime::BuiltIn(builtin) => Callee::BuiltIn(
                     builtin.prepare(input).map_err(|problems| beneath(&FieldPath::dotted("input"), "", problems))?,
                 ),
-                Runtime::Remote => Callee::Remote(function.into()),
+                Runtime::Remote => Callee::Remote,
             };
         let credential = |it: &Value| {
             let secret = Some(&it["secretRef"]).filter(|_| it["source"] == "Secret")?;
@@ -183,6 +186,7 @@ impl Step {
         };
         Ok(Self {
             name: text(&step["step"]).into(),
+            function: function.into(),
             callee,
             input: input.cloned().map(Arc::new),
             credentials: items(&step["credentials"]).iter().filter_map(credential).collect(),

@@ -121,7 +121,7 @@ pub async fn compose(composing: Composing<'_>, around: &impl Surroundings) -> Re
         for result in last.results.drain(..) {
             if result.severity == Severity::Fatal {
                 let message = about(&format!("returned a fatal result: {}", result.message));
-                return Err(Failure { message, passing: matches!(step.callee, Callee::Remote(_)), remarks });
+                return Err(Failure { message, passing: matches!(step.callee, Callee::Remote), remarks });
             }
             remarks.results.push((step.name.clone(), result));
         }
@@ -167,11 +167,14 @@ impl<S: Surroundings> Run<'_, S> {
         let mut asked = Requirements::default();
         for _ in 0..MOST_CALLS {
             self.answer(step, &asked, &mut request).await?;
+            let answered = self.around.calling(&step.function);
             let response = match &step.callee {
-                Callee::BuiltIn(function) => function.run(&request),
-                Callee::Remote(function) => (self.around.call(function, &request).await)
-                    .map_err(|why| Failure::passing(format!("cannot call the Function {function}: {why}")))?,
+                Callee::BuiltIn(function) => Ok(function.run(&request)),
+                Callee::Remote => self.around.call(&step.function, &request).await,
             };
+            answered(response.as_ref().ok());
+            let response = response
+                .map_err(|why| Failure::passing(format!("cannot call the Function {}: {why}", step.function)))?;
             if response.requirements == asked || response.results.iter().any(|it| it.severity == Severity::Fatal) {
                 self.around.witness(&step.name, &request, &response);
                 if step.keeps_selection {

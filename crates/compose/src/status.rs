@@ -181,6 +181,17 @@ impl Report {
     }
 }
 
+/// The status of an object that no pass has looked at. Argo CD and Flux take one without a status for healthy, and Argo CD
+/// stops at the first of these that tells it something.
+pub(crate) fn at_first() -> Value {
+    let unknown = |name| json!({"type": name, "status": "Unknown", "reason": "Pending", "lastTransitionTime": Timestamp::UNIX_EPOCH});
+    json!({"conditions": [unknown("Synced"), unknown("Ready")]})
+}
+
+pub fn has_reported(object: &Value) -> bool {
+    Conditions::of(object).get("Synced").is_some_and(|it| it.status != Truth::Unknown)
+}
+
 /// Whether an object has yet to act on its latest manifest, or cannot.
 fn lags(object: &Value) -> bool {
     let (conditions, generation) = (Conditions::of(object), object["metadata"]["generation"].as_i64());

@@ -34,6 +34,11 @@ pub trait Surroundings: Sync {
     /// Calls a Function that is not built in, by its name.
     fn call(&self, function: &str, request: &Request) -> impl Future<Output = Result<Response, String>> + Send;
 
+    /// Hears of each call of any function, and then of its answer if one comes.
+    fn calling(&self, _function: &str) -> impl FnOnce(Option<&Response>) + Send {
+        |_| {}
+    }
+
     /// Sees the last call of each step.
     fn witness(&self, _step: &str, _request: &Request, _response: &Response) {}
 }

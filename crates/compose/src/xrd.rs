@@ -175,12 +175,19 @@ impl Xrd {
         // The name becomes a label of each child.
         let longest = declared["properties"]["metadata"]["properties"]["name"]["maxLength"].as_u64();
         let name = string().with("maxLength", longest.unwrap_or(u64::MAX).min(LONGEST_NAME as u64));
+        let mut status = side("status", status(style));
+        // A default has to meet the schema's demands.
+        if ["required", "oneOf", "x-kubernetes-validations"].iter().all(|demand| status[demand].is_null())
+            && declared["x-kubernetes-validations"].is_null()
+        {
+            status = status.default(crate::status::at_first());
+        }
         let mut root = object([
             ("apiVersion", string()),
             ("kind", string()),
             ("metadata", object([("name", name)])),
             ("spec!", side("spec", self.machinery(style))),
-            ("status", side("status", status(style))),
+            ("status", status),
         ]);
         copy(declared, &mut root, &["description", "x-kubernetes-validations"]);
         root

@@ -22,6 +22,8 @@ pub struct Cached {
     pub finalizers: Box<[String]>,
     pub deleting: bool,
     pub ready: bool,
+    /// `None` without that condition.
+    pub synced: Option<bool>,
     /// Ready, and its status is about its latest generation.
     pub settled: bool,
     /// Changes when what its author asks for does.
@@ -38,7 +40,8 @@ impl Cached {
         let (metadata, status) = (&object["metadata"], &object["status"]);
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let list = |name: &str| metadata[name].as_array().into_iter().flatten();
-        let (deleting, ready) = (!metadata["deletionTimestamp"].is_null(), Conditions::of(object).is_true("Ready"));
+        let conditions = Conditions::of(object);
+        let (deleting, ready) = (!metadata["deletionTimestamp"].is_null(), conditions.is_true("Ready"));
         let labels = metadata["labels"].as_object().into_iter().flatten();
         let results =
             status.as_object().into_iter().flatten().filter(|(name, value)| value.is_object() && *name != "conditions");
@@ -53,6 +56,7 @@ impl Cached {
             finalizers: list("finalizers").map(text).collect(),
             deleting,
             ready,
+            synced: conditions.get("Synced").map(|_| conditions.is_true("Synced")),
             settled: ready && !deleting && status["observedGeneration"] == metadata["generation"],
             intent: hash((asked, deleting, &metadata["finalizers"])),
             outward: hash((asked, deleting, ready, results.collect::<Vec<_>>(), &object["data"])),

@@ -42,6 +42,7 @@ pub struct Context {
     pub resources: Shared,
     pub pool: Pool,
     pub metrics: Metrics,
+    pub rights: crate::rights::Rights,
     /// The Providers that have had a pass since the start, and so have set their kinds' watches going.
     pub passed_providers: Mutex<HashSet<Arc<str>>>,
     /// Fires when Elevon's own kinds are listed. No pass runs before.
@@ -77,6 +78,7 @@ impl Context {
             records: Records::default(),
             resources: Shared::default(),
             metrics: Metrics::default(),
+            rights: Default::default(),
             passed_providers: Mutex::default(),
             started: CancellationToken::new(),
             stopping: CancellationToken::new(),

@@ -23,6 +23,7 @@ mod packages;
 mod queue;
 mod records;
 mod resource;
+mod rights;
 mod routing;
 mod secrets;
 mod startup;
@@ -56,6 +57,10 @@ pub struct Options {
     pub poll_interval: Duration,
     /// Reads a second that polling may spend for each configuration.
     pub read_budget: u32,
+    /// The packages to install, each with its kind.
+    pub packages: Vec<(&'static str, String)>,
+    /// The ClusterRole to which each API group is added before a kind is defined in it.
+    pub grant_role: Option<String>,
     /// The patterns of the policy called `default`.
     pub default_activations: Vec<String>,
     /// Take over, without approval, a resource that was already there.
@@ -154,6 +159,6 @@ impl Controllers {
 
     /// In Prometheus' text format.
     pub fn metrics(&self) -> String {
-        self.0.metrics.encode()
+        metrics::encode(&self.0)
     }
 }

@@ -44,6 +44,7 @@ pub fn changed(cx: &Arc<Context>, key: &ObjectKey, change: &Change) {
     if CRD.is(&key.kind) && change.old.is_none() && !cx.duty.does(Component::Core) {
         packages::follow_definition(cx, &key.name);
     }
+    crate::metrics::changed(cx, key, change);
     observing::changed(cx, key, change);
     composition::changed(cx, key, change);
     crate::sync::changed(cx, key, change);
@@ -164,12 +165,15 @@ pub enum Done {
 }
 
 async fn work(cx: &Arc<Context>, key: &ObjectKey, slot: &Slot) {
-    cx.started.cancelled().await;
     let mut failures = 0;
     loop {
+        let queued = crate::metrics::Queued::now(cx, key);
+        cx.started.cancelled().await;
         let inside = if migration::defines_kinds(&key.kind) { None } else { Some(cx.gate.enter().await) };
+        drop(queued);
         slot.take();
-        let done = Box::pin(pass(cx, key)).await;
+        let (began, done) = (std::time::Instant::now(), Box::pin(pass(cx, key)).await);
+        crate::metrics::passed(cx, key, began, done.is_ok());
         drop(inside);
         failures = if done.is_ok() { 0 } else { failures + 1 };
         let done = done.unwrap_or_else(|error| {

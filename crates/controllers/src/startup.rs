@@ -181,6 +181,7 @@ async fn lead(cx: &Arc<Context>) -> Result<(), ApiError> {
     cx.started.cancelled().await;
     if is_core {
         default_policy(cx).await?;
+        crate::packages::initial::install(cx).await?;
     }
     crate::resource::resume_replacements(cx);
     cx.duty.leading.cancel();

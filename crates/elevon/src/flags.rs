@@ -70,6 +70,22 @@ pub struct ControlFlags {
     #[arg(long, env = "ELEVON_DEFAULT_ACTIVATIONS", value_name = "LIST", default_value = "*")]
     pub default_activations: String,
 
+    /// A Provider's package, to install or to move to this version. Repeats
+    #[arg(long, env = "ELEVON_PROVIDER", value_name = "PACKAGE", value_delimiter = ',')]
+    pub provider: Vec<String>,
+
+    /// The same for a Function
+    #[arg(long, env = "ELEVON_FUNCTION", value_name = "PACKAGE", value_delimiter = ',')]
+    pub function: Vec<String>,
+
+    /// The same for a Configuration
+    #[arg(long, env = "ELEVON_CONFIGURATION", value_name = "PACKAGE", value_delimiter = ',')]
+    pub configuration: Vec<String>,
+
+    /// On a cluster: a ClusterRole of Elevon's, to which it adds each API group that it defines a kind in
+    #[arg(long, env = "ELEVON_GRANT_ROLE", value_name = "NAME")]
+    pub grant_role: Option<String>,
+
     /// The most plugin processes at once. Each set of credentials needs its own
     #[arg(long, env = "ELEVON_MAX_PLUGINS", value_name = "N", default_value = "8")]
     pub max_plugins: NonZero<usize>,
@@ -101,7 +117,13 @@ pub struct ControlFlags {
 
 impl ControlFlags {
     pub fn options(&self, plugins: &PluginFlags, conversion_webhook: Value) -> Result<elevon_controllers::Options> {
+        let packages =
+            [("Provider", &self.provider), ("Function", &self.function), ("Configuration", &self.configuration)];
+        let packages =
+            packages.into_iter().flat_map(|(kind, all)| all.iter().flat_map(|it| list(it)).map(move |it| (kind, it)));
         Ok(elevon_controllers::Options {
+            packages: packages.collect(),
+            grant_role: self.grant_role.clone(),
             finder: plugins.finder()?,
             pool: PoolOptions { max_processes: self.max_plugins.get(), env: plugins.env(), ..PoolOptions::default() },
             poll_interval: self.poll_interval,

@@ -103,6 +103,13 @@ pub fn age_column() -> Value {
 /// A version that is served and stored. `fields` are those beside `apiVersion`, `kind` and `metadata`.
 pub fn version(name: &str, about: &str, fields: Vec<(&str, Value)>, columns: Vec<Value>) -> Value {
     let has_status = fields.iter().any(|(name, _)| *name == "status");
+    // Argo CD and Flux take an object without a status for healthy.
+    let fields = fields.into_iter().map(|(name, schema)| match name {
+        "status" if schema["properties"]["observedGeneration"].is_object() => {
+            (name, schema.default(json!({"observedGeneration": 0})))
+        }
+        _ => (name, schema),
+    });
     let common = [("apiVersion", string()), ("kind", string()), ("metadata", json!({"type": "object"}))];
     let schema = json!({}).with("openAPIV3Schema", object(common.into_iter().chain(fields)).about(about));
     json!({"name": name, "served": true, "storage": true, "additionalPrinterColumns": columns})

@@ -20,6 +20,6 @@ pub use function::{FunctionClient, FunctionError, FunctionTls, structs};
 pub use instance::{Identity, Instance, StoredInstance};
 pub use lease::Lease;
 pub use plan::{Applied, Plan};
-pub use pool::{Launch, Pool, PoolOptions};
+pub use pool::{Census, Launch, Pool, PoolOptions};
 pub use process::Env;
 pub use schemas::{ResourceType, SchemaError, Schemas};

@@ -2,6 +2,7 @@
 //!
 //! Everything here is synchronous, listens on loopback only, and panics on failure with what a person needs to know.
 
+pub mod chart;
 mod cluster;
 mod forge;
 mod function;

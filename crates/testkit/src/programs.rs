@@ -32,6 +32,10 @@ pub fn kustomize() -> PathBuf {
     kubernetes("kustomize")
 }
 
+pub fn prometheus() -> PathBuf {
+    install("prometheus", &["prometheus=2.34".into()], &[]).join("bin/prometheus")
+}
+
 pub fn tofu() -> PathBuf {
     terraform().join("bin/tofu")
 }

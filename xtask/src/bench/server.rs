@@ -45,9 +45,10 @@ impl Bench {
     }
 }
 
-/// Runs `elevon serve` on a cluster, and returns once it serves.
+/// Runs `elevon serve` on a cluster with the chart's roles, and returns once it serves.
 pub fn on_cluster(command: &mut Command, cluster: &Cluster) -> Process {
-    let process = Process::spawn(command.arg("--cluster").arg("--kubeconfig").arg(cluster.kubeconfig()));
+    let folder = cluster.kubeconfig().parent().expect("a file is in a folder");
+    let process = Process::spawn(command.arg("--cluster").args(elevon_testkit::chart::account(cluster, folder)));
     eventually(Duration::from_secs(120), "elevon to serve", || process.log().contains("serving"));
     process
 }

@@ -43,7 +43,7 @@ pub struct Args {
 enum Place {
     /// Crossplane's end-to-end cases, on the embedded server
     Embedded,
-    /// The same, on kube-apiserver
+    /// The same, on kube-apiserver with the chart's roles
     Kubernetes,
     /// Published configurations for AWS, on moto
     Moto,
@@ -69,7 +69,8 @@ pub async fn run(args: Args) -> Result<()> {
             Place::Kubernetes => {
                 let cluster = Cluster::start();
                 let _elevon = on_cluster(&mut bench.serve_command([]), &cluster);
-                crossplane(cluster.kubeconfig())
+                let rights = script(cluster.kubeconfig(), "crossplane/e2e", 45, 2);
+                crossplane(cluster.kubeconfig()) + rights.run(include_str!("rights.txt"), &args.case)
             }
             Place::Moto => {
                 let moto = Moto::start_with(&[("MOTO_IAM_LOAD_MANAGED_POLICIES", "true")]);

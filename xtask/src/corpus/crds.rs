@@ -114,6 +114,8 @@ impl Differences {
             let (ours, theirs) = (&ours[keyword], &theirs[keyword]);
             match keyword {
                 "description" => {}
+                // Ours alone, so that a new object does not look healthy.
+                "default" if path == ".status" && theirs.is_null() => {}
                 "x-kubernetes-map-type" if *ours != "atomic" && *theirs != "atomic" => {}
                 "items" | "additionalProperties" => self.schema(path, ours, theirs),
                 "properties" => {

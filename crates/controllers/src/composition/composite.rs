@@ -200,8 +200,9 @@ impl Pass<'_> {
             Err(why) => unsynced.push(Unsynced { name: "its connection Secret".into(), why }),
         }
         // The new children wake it at once, and that pass has more to say.
-        let is_first =
-            self.object["status"].is_null() && observed.resources.is_empty() && !composed.children.is_empty();
+        let is_first = !elevon_compose::status::has_reported(&self.object)
+            && observed.resources.is_empty()
+            && !composed.children.is_empty();
         if !is_first || !unsynced.is_empty() {
             self.report(report, &mut composed, &observed, unsynced).await?;
         }

@@ -126,6 +126,7 @@ async fn establish(reader: &Reader<'_>, defined: &Arc<Defined>) -> Result<(), Ap
         }
         _ => {}
     }
+    crate::rights::cover(cx, &key.name).await?;
     let mut crd = defined.xrd.crd(&defined.kind);
     let content = digest(&crd);
     if old.is_none_or(|old| old.value()["metadata"]["annotations"][CONTENT] != content) {

@@ -226,6 +226,10 @@ impl Surroundings for Reader<'_> {
         self.cx.composition.direct.schema(of).await
     }
 
+    fn calling(&self, function: &str) -> impl FnOnce(Option<&Response>) + Send {
+        self.cx.metrics.function_call(function)
+    }
+
     async fn call(&self, function: &str, request: &Request) -> Result<Response, String> {
         self.cx.composition.direct.call_with(self, function, request).await
     }

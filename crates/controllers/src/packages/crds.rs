@@ -45,6 +45,7 @@ pub async fn ensure(
 ) -> Result<(), ApiError> {
     let (at, key, webhook) = (endpoint(), CRD.group_kind().object(None, name), &cx.options.conversion_webhook);
     let source = digest(&(SOURCES_DIGEST, plugin, webhook));
+    crate::rights::cover(cx, name).await?;
     let _turn = UNDER_WAY.acquire().await;
     let old = cx.get(&key).map(|old| old.value());
     let refuse = |why: &str| Err(ApiError { code: 409, message: format!("CustomResourceDefinition {name} {why}") });

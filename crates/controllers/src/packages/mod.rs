@@ -4,6 +4,7 @@ pub mod connector;
 pub mod crds;
 mod definition;
 mod following;
+pub mod initial;
 mod policy;
 mod provider;
 mod removal;

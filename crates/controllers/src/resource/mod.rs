@@ -58,6 +58,12 @@ pub struct Shared {
 }
 
 impl Shared {
+    /// How many budgets there are, and how many of them are strained.
+    pub fn budgets(&self) -> (usize, usize) {
+        let lanes = Vec::from_iter(self.lanes.lock().values().filter_map(Weak::upgrade));
+        (lanes.len(), lanes.iter().filter(|lane| lane.budget.lock().is_strained()).count())
+    }
+
     pub fn is_replacing(&self, key: &ObjectKey) -> bool {
         self.replacing.lock().contains_key(key)
     }
@@ -158,6 +164,7 @@ pub async fn work(cx: Arc<Context>, key: ObjectKey, slot: Arc<Slot>) {
         };
         drop(inside);
         task.slot.looked.send_replace(Some(began));
+        crate::metrics::passed(&task.cx, &task.key, began, task.memory.failures == 0);
         match next {
             None if task.cx.queue.retire(&task.key) => return,
             next => urgent = stopping.run_until_cancelled(task.wait(next.unwrap_or(Next::Now), began)).await,
@@ -196,7 +203,8 @@ impl Task {
     }
 
     async fn turn(&mut self, urgent: bool) -> Turn {
-        let lane = self.memory.lane.insert(self.lane()).clone();
+        let (lane, cx) = (self.memory.lane.insert(self.lane()).clone(), self.cx.clone());
+        let _queued = crate::metrics::Queued::now(&cx, &self.key);
         if !urgent {
             let slot = self.slot.clone();
             let overtaken = async { while self.urgency(slot.woken().await) != Some(true) {} };

@@ -33,6 +33,13 @@ pub struct Shared {
     workers: Mutex<HashMap<ObjectKey, Arc<Signals>>>,
 }
 
+impl Shared {
+    /// How many objects a sync manages, once it has looked.
+    pub fn declared(&self, sync: &ObjectKey) -> Option<usize> {
+        *self.workers.lock().get(sync)?.declared.lock()
+    }
+}
+
 /// How a worker is reached.
 #[derive(Default)]
 struct Signals {
@@ -42,6 +49,7 @@ struct Signals {
     fetch: Notify,
     /// The Secrets that it has read, or looked for.
     secrets: Mutex<Vec<ObjectKey>>,
+    declared: Mutex<Option<usize>>,
 }
 
 /// kpt may have brought the inventory's kind, which is then left as it is.

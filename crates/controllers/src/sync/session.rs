@@ -129,8 +129,8 @@ impl Session {
         })
     }
 
-    pub fn manages_nothing(&self) -> bool {
-        self.inventory.keys.is_empty()
+    pub fn managed(&self) -> usize {
+        self.inventory.keys.len()
     }
 
     pub async fn pass(&mut self, turn: &mut Turn) {

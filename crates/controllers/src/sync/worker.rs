@@ -140,7 +140,8 @@ impl Worker<'_> {
         let mut is_empty = false;
         if let Some(session) = &mut self.session {
             session.pass(turn).await;
-            is_empty = session.manages_nothing();
+            is_empty = session.managed() == 0;
+            *self.signals.declared.lock() = Some(session.managed());
         }
         turn.publish(cx, &self.sync).await?;
         if is_deleting && is_empty {

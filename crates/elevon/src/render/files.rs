@@ -36,7 +36,7 @@ pub fn only(path: &Path, what: &str, is_wanted: impl Fn(&Value) -> bool) -> Resu
             last.file,
             last.line(&FieldPath::default())
         ),
-        (None, _, None) => bail!("{}: there is no {what}, or anything else", path.display()),
+        (None, _, None) => bail!("{}: it is empty, and must hold a {what}", path.display()),
         (None, _, Some(other)) => {
             let [api_version, kind] = ["apiVersion", "kind"].map(|name| &other.object[name]);
             bail!("{}: there is no {what}. It starts with the kind {kind} of {api_version}", path.display())

@@ -177,7 +177,10 @@ fn apply_definition(args: &Args, composite: &mut Value, composition: &Value) -> 
             elevon_model::json::items(&crd["spec"]["versions"]).iter().find(|it| it["name"].as_str() == version);
         let found = found
             .with_context(|| format!("{}: the XRD has no version {}", path.display(), version.unwrap_or_default()))?;
-        Schema::compile(&found["schema"]["openAPIV3Schema"]).apply_defaults(composite);
+        let mut schema = found["schema"]["openAPIV3Schema"].clone();
+        // The status that a server starts with is not the XRD's, and Crossplane's CLI does not show it.
+        schema["properties"]["status"].as_object_mut().map(|status| status.remove("default"));
+        Schema::compile(&schema).apply_defaults(composite);
         is_legacy = defined.style == Style::Legacy;
     }
     Ok(match composite["metadata"]["namespace"].as_str() {

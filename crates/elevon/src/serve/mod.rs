@@ -2,6 +2,7 @@
 
 mod admission;
 mod cluster;
+mod logs;
 mod push;
 mod server_flags;
 mod standalone;
@@ -21,7 +22,6 @@ use elevon_controllers::Controllers;
 
 use tokio::net::TcpListener;
 use tracing::level_filters::LevelFilter;
-use tracing_subscriber::{filter::Targets, prelude::*};
 
 pub use self::standalone::Standalone;
 use crate::{
@@ -64,6 +64,10 @@ pub struct Args {
     #[arg(long, env = "ELEVON_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
     log_level: LevelFilter,
 
+    /// How each line of the log is written
+    #[arg(long, env = "ELEVON_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    log_format: logs::Format,
+
     /// How long cloud writes may go on after Ctrl-C or SIGTERM before they are interrupted
     #[arg(long, env = "ELEVON_DRAIN_TIMEOUT", value_name = "DURATION", default_value = "20s", value_parser = duration)]
     drain_timeout: Duration,
@@ -82,7 +86,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    log_to_stderr(args.log_level);
+    logs::start(args.log_level, args.log_format);
     let stop = signals::stop()?;
     let serving = Arc::new(OnceLock::new());
     if let Some(address) = &args.metrics_listen {
@@ -132,14 +136,6 @@ fn probes(serving: Arc<OnceLock<Controllers>>) -> Router {
         .route("/readyz", get(ready))
         .route("/metrics", get(metrics))
         .with_state(serving)
-}
-
-/// Libraries stay silent at any level: what they trace includes request bodies, and so Secrets.
-fn log_to_stderr(level: LevelFilter) {
-    let targets = Targets::new().with_target("elevon", level);
-    let is_terminal = std::io::IsTerminal::is_terminal(&std::io::stderr());
-    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).with_ansi(is_terminal);
-    tracing_subscriber::registry().with(lines).with(targets).init();
 }
 
 async fn bind(address: &str, flag: &str) -> Result<TcpListener> {

@@ -70,14 +70,11 @@ impl Elevon {
         let folder = temp_dir();
         let (data, address) = (folder.path().join("data"), format!("127.0.0.1:{}", free_port()));
         let kubeconfig = cluster.as_ref().map_or_else(|| data.join("kubeconfig"), |it| it.kubeconfig().into());
-        let place = match cluster {
+        let place = match &cluster {
             None => vec![format!("--data-dir={}", data.display()), format!("--listen={address}")],
-            Some(_) => {
-                vec![
-                    "--cluster".into(),
-                    format!("--kubeconfig={}", kubeconfig.display()),
-                    format!("--webhook-url=https://{address}"),
-                ]
+            Some(cluster) => {
+                let place = ["--cluster".into(), format!("--webhook-url=https://{address}")];
+                [place, elevon_testkit::chart::account(cluster, folder.path())].concat()
             }
         };
         let args: Vec<String> = place.into_iter().chain(flags.iter().map(|flag| flag.as_ref().into())).collect();

@@ -3,6 +3,7 @@
 
 mod aws;
 mod azure;
+mod chart;
 mod commands;
 mod composition;
 mod connector;

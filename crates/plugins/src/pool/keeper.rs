@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 
@@ -67,7 +67,7 @@ impl Keeper {
         }
     }
 
-    pub async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Event>) {
+    pub async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Event>, counted: watch::Sender<super::Census>) {
         while !(self.closing.is_cancelled() && self.roster.is_empty()) {
             let event = match self.roster.next_look(Instant::now()) {
                 Some(deadline) => timeout_at(deadline, inbox.recv()).await.ok().flatten(),
@@ -82,6 +82,8 @@ impl Keeper {
             for action in self.roster.advance(now) {
                 self.act(action, now);
             }
+            let waiting = self.waiters.values().map(|(_, replies)| replies.len()).sum();
+            counted.send_replace(super::Census { processes: self.plugins.len(), waiting });
         }
     }
 

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ring::digest::{SHA256, digest};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 
 pub(crate) use self::keeper::Ticket;
 use self::keeper::{Event, Keeper};
@@ -75,7 +75,14 @@ impl fmt::Debug for Launch {
 #[derive(Clone)]
 pub struct Pool(Arc<Handle>);
 
-struct Handle(mpsc::UnboundedSender<Event>);
+struct Handle(mpsc::UnboundedSender<Event>, watch::Receiver<Census>);
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Census {
+    pub processes: usize,
+    /// Requests for a lease that have none yet.
+    pub waiting: usize,
+}
 
 impl Drop for Handle {
     fn drop(&mut self) {
@@ -87,8 +94,13 @@ impl Pool {
     /// Must be called on a Tokio runtime.
     pub fn new(options: PoolOptions) -> Self {
         let (events, inbox) = mpsc::unbounded_channel();
-        tokio::spawn(Keeper::new(options, events.clone()).run(inbox));
-        Self(Arc::new(Handle(events)))
+        let (counted, census) = watch::channel(Census::default());
+        tokio::spawn(Keeper::new(options, events.clone()).run(inbox, counted));
+        Self(Arc::new(Handle(events, census)))
+    }
+
+    pub fn census(&self) -> Census {
+        *self.0.1.borrow()
     }
 
     /// Waits for a process that is configured as `launch` says. Whoever holds a lease while asking for one on another

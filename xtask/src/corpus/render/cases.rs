@@ -48,8 +48,11 @@ struct Found {
     object: Value,
 }
 
+/// A file, and why it is not rendered.
+type Skipped = (String, String);
+
 /// The cases, and the Compositions that have none with the reason.
-pub fn find(corpus: &Path, wanted: &[String]) -> Result<(Vec<Case>, Vec<(String, String)>)> {
+pub fn find(corpus: &Path, wanted: &[String]) -> Result<(Vec<Case>, Vec<Skipped>)> {
     // What the instructions beside a claim fill in with envsubst.
     let (mut all, placeholder) = (Vec::new(), Regex::new(r"\$\{[A-Z_]+\}|\$[A-Z_]+")?);
     for file in files(corpus)? {

@@ -24,6 +24,12 @@ fn composition_works(server: Server) {
     elevon.kubectl.apply(
         "{apiVersion: pkg.crossplane.io/v1, kind: Provider, metadata: {name: nop}, spec: {package: 'crossplane-contrib/provider-nop:v0.4.0'}}",
     );
+    // The children that the chart's roles do not cover.
+    elevon.kubectl.apply(
+        "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: children, labels: \
+         {rbac.crossplane.io/aggregate-to-crossplane: 'true'}}, rules: [{resources: ['*'], verbs: ['*'], \
+         apiGroups: [example.org, shift.example.org, rbac.authorization.k8s.io]}]}",
+    );
     elevon.until_healthy();
     let checks = [claims::CHECKS, functions::CHECKS, revisions::CHECKS, safety::CHECKS, usages::CHECKS].concat();
     // Kubernetes' garbage collector learns of new kinds only every 30 s, which they all wait out together.

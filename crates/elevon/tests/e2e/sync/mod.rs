@@ -22,6 +22,9 @@ on_both_servers!(clusters_and_clouds_follow_their_repositories);
 /// Each check has its own syncs and namespaces. They share a server, so that the plugins' long waits overlap.
 fn clusters_and_clouds_follow_their_repositories(server: Server) {
     let mut google = Google::with_connector(server, &format!("{PLATFORM_KINDS} gkehub*"));
+    if server == Server::Kubernetes {
+        elevon_testkit::chart::allow_sync(&google.elevon.kubectl);
+    }
     google.elevon.stop("TERM");
     google.elevon.args.push("--cluster-name=east".into());
     google.elevon.start_again();

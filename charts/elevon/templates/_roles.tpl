@@ -1,0 +1,71 @@
+{{/*
+The ClusterRoles, each `for` some components or else for all.
+*/}}
+{{- define "elevon.roles" -}}
+{{- $all := "[get, list, watch, create, update, patch, delete]" }}
+common:
+  rules:
+  # Credentials, connection details and state records.
+  - {apiGroups: [""], resources: [secrets, configmaps], verbs: {{ $all }}}
+  - {apiGroups: [""], resources: [events], verbs: [create, update, patch]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch, create, patch]}
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get, list, watch]}
+  # They are in elevon-system, which Elevon makes itself so that it outlives the release. So a Role cannot give this.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: {{ $all }}}
+  - apiGroups:
+    - elevon.dev
+    - apiextensions.crossplane.io
+    - pkg.crossplane.io
+    - protection.crossplane.io
+    - core.cnrm.cloud.google.com
+    - configsync.gke.io
+    - kpt.dev
+    {{- range .Values.rbac.apiGroups }}
+    - {{ quote . }}
+    {{- end }}
+    resources: ["*"]
+    verbs: {{ $all }}
+  {{- if .Values.takeOver }}
+  # To see whether the old controllers still run.
+  - {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [list]}
+  {{- end }}
+definitions:
+  for: [core, composition, sync, connector]
+  rules:
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [create, update, patch, delete]}
+  {{- if .Values.rbacManager.deploy }}
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: ["elevon:defined-groups"]
+    verbs: [get, patch, escalate]
+# Elevon writes its rules.
+defined-groups: {}
+  {{- end }}
+webhooks:
+  for: [core]
+  rules:
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [elevon]
+    verbs: [get, create, patch]
+{{- if .Values.rbac.composeWorkloads }}
+workloads:
+  for: [composition]
+  rules:
+  - {apiGroups: [""], resources: [services, serviceaccounts], verbs: {{ $all }}}
+  - {apiGroups: [apps], resources: [deployments], verbs: {{ $all }}}
+{{- end }}
+aggregated:
+  for: [core, composition]
+  aggregationRule:
+    clusterRoleSelectors:
+    - matchLabels: {rbac.crossplane.io/aggregate-to-crossplane: "true"}
+{{- if .Values.sync.enabled }}
+sync:
+  for: [sync]
+  rules:
+  # It watches any kind that a source holds, binds any role that a RootSync names, and acts as an administrator for one.
+  - {apiGroups: ["*"], resources: ["*"], verbs: ["*"]}
+{{- end }}
+{{- end }}

@@ -1,0 +1,45 @@
+{{- $workloads := (include "elevon.workloads" . | fromJson).all }}
+{{- range $workloads }}
+{{- if .values.serviceAccount.create }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ .account }}
+  namespace: {{ $.Release.Namespace }}
+  labels:
+    {{- include "elevon.labels" $ | nindent 4 }}
+  annotations: {{ .values.serviceAccount.customAnnotations | default dict | toJson }}
+{{- end }}
+{{- end }}
+
+{{- range $role, $about := include "elevon.roles" . | fromYaml }}
+{{- if eq $role "Error" }}{{ fail $about }}{{ end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: elevon:{{ $role }}
+  labels:
+    {{- include "elevon.labels" $ | nindent 4 }}
+{{- with omit $about "for" }}
+{{ toYaml . }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: elevon:{{ $role }}
+  labels:
+    {{- include "elevon.labels" $ | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "elevon:{{ $role }}"}
+subjects:
+{{- range $workload := $workloads }}
+{{- range $workload.components }}
+{{- if or (not $about.for) (has . $about.for) }}
+- {kind: ServiceAccount, name: {{ $workload.account }}, namespace: {{ $.Release.Namespace }}}
+{{- break }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
