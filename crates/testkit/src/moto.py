@@ -1,8 +1,12 @@
-"""moto's server, with one change: where it lacks a call or crashes, it answers 501. A plugin retries a 500 for an hour."""
+"""moto's server. Where it lacks a call or crashes, it answers 501, since a plugin retries a 500 for an hour."""
 
 import os
 
+from moto.rds.models import DBInstance
 from moto.server import DomainDispatcherApplication, MotoRequestHandler, create_backend_app, run_simple
+
+# moto gives the time of each request, so that no instance is ever at rest.
+DBInstance.latest_restorable_time = property(lambda instance: instance.created)
 
 moto = DomainDispatcherApplication(create_backend_app)
 

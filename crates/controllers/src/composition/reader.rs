@@ -168,7 +168,15 @@ impl<'a> Reader<'a> {
             wanted if self.cx.kinds.managed(&at.kind).is_some() => {
                 Ok(admission::convert(self.cx, vec![object], &wanted).await?.pop())
             }
-            api_version => self.cx.composition.direct.object(&Reference { api_version, key: cached.key.clone() }).await,
+            api_version => {
+                let found =
+                    self.cx.composition.direct.object(&Reference { api_version, key: cached.key.clone() }).await?;
+                // A version that has just been retired answers as if the object were gone. If it is, the watch will say so.
+                found.map(Some).ok_or_else(|| {
+                    self.cx.discovery.forget(&at.kind.group);
+                    format!("{} cannot be read as {}", cached.key, at.api_version())
+                })
+            }
         }
     }
 }

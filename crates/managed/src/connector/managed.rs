@@ -147,6 +147,10 @@ impl Dialect for Managed {
     }
 
     fn refused_edits(&self, object: &Value, old: &Value) -> Vec<Problem> {
+        // On a cluster such an edit can get past the webhook. The reconciler then refuses it, and it must be possible to undo.
+        if elevon_model::Conditions::of(old).get("Ready").is_some_and(|ready| ready.reason == "UpdateFailed") {
+            return Vec::new();
+        }
         let mut problems = controls::refused_edits(object, old);
         if let Some((was, is)) = self.of(old).zip(self.of(object)) {
             problems.extend(was.refused_edits(object, old));
