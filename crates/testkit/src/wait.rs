@@ -40,11 +40,14 @@ impl<T, E: Debug> Outcome for Result<T, E> {
 pub fn eventually<O: Outcome>(deadline: Duration, what: &str, mut probe: impl FnMut() -> O) -> O::Value {
     let start = Instant::now();
     loop {
-        let is_last = start.elapsed() >= deadline;
+        let (is_last, asked) = (start.elapsed() >= deadline, Instant::now());
         match probe().into_result() {
             Ok(value) => return value,
             Err(seen) if is_last => panic!("waited {deadline:?} for {what}{seen}"),
-            Err(_) => thread::sleep((start.elapsed() / 10).clamp(Duration::from_millis(5), Duration::from_millis(500))),
+            // A probe is often a run of kubectl, which must not take the processors from what it waits for.
+            Err(_) => thread::sleep(
+                (start.elapsed() / 10).max(asked.elapsed() * 2).clamp(Duration::from_millis(5), Duration::from_secs(1)),
+            ),
         }
     }
 }

@@ -202,7 +202,10 @@ impl Surroundings for Reader<'_> {
     }
 
     async fn object(&self, which: &Reference) -> Result<Option<Value>, String> {
-        let Some(served) = self.served_somehow(which).await? else { return Ok(None) };
+        let Some(served) = self.served_somehow(which).await? else {
+            // While a definition changes, discovery may show no version for a moment.
+            return Ok(self.get(&which.key).map(|it| it.value()));
+        };
         match served.place(&which.key).and_then(|key| self.get(&key)) {
             Some(cached) => self.in_version(&served, &cached).await,
             None => Ok(None),

@@ -56,6 +56,7 @@ fn a_control_plane_moves_to_a_cluster_and_back_without_a_cloud_write() {
     google.id("topics/dropped");
     google.until_up_to_date("gcp -A");
     let mut cluster = beside(home, Server::Kubernetes);
+    elevon_testkit::chart::allow_sync(&cluster.kubectl);
     assert!(migrate(home, home, &[]).failure().contains("the same control plane"));
 
     // Nothing is copied to a server whose controllers do not answer, and the source works on.

@@ -64,6 +64,7 @@ impl Google {
     /// Runs the `elevon approve` that a message names.
     fn approve(&self, message: &str) {
         let digest = message.split("elevon approve ").nth(1).unwrap().split('`').next().unwrap();
+        self.until("heldchanges -A", |all| all.to_string().contains(digest));
         self.run(&["approve", digest], "").success();
     }
 

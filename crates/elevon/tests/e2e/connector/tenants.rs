@@ -23,6 +23,7 @@ fn a_namespace_acts_as_the_account_that_an_administrator_gave_it(server: Server)
         "{apiVersion: core.cnrm.cloud.google.com/v1beta1, kind: ConfigConnector, metadata: {name: configconnector.core.cnrm.cloud.google.com}}",
     );
     google.until(CONNECTOR, |it| it["status"]["healthy"] == true);
+    elevon_testkit::eventually(crate::harness::PATIENCE, "the kind", || google.try_get("pubsubtopics"));
     google.ok("create namespace shop");
     google.ok("create role everything -n shop --verb=* --resource=*.*");
     google.ok("create rolebinding tenant -n shop --role=everything --user=tenant");
