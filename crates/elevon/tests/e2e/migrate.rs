@@ -36,6 +36,8 @@ fn contents(elevon: &Elevon) -> BTreeMap<String, Value> {
             json!([it["spec"], it["data"], metadata["annotations"], owners]),
         )
     };
+    // kubectl does not look for new members of a category by itself.
+    elevon.ok("api-resources");
     [elevon.list(EVERYTHING), elevon.list("secrets -n shop")].concat().into_iter().map(entry).collect()
 }
 
