@@ -13,7 +13,10 @@ use crate::harness::{Elevon, PATIENCE, Server, elevon, is_ready, on_both_servers
 const TENANT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/azure-tenant");
 const NO_FLAGS: &[&str] = &[];
 
-on_both_servers!(one_apply_brings_up_everything_and_one_delete_removes_it);
+on_both_servers!(
+    #[ignore = "slow: pass --include-ignored"]
+    one_apply_brings_up_everything_and_one_delete_removes_it
+);
 
 fn secret(sandbox: &Sandbox) -> String {
     let metadata = json!({"name": "azure-secret", "namespace": "crossplane-system"});

@@ -19,9 +19,9 @@ pub enum Server {
     Kubernetes,
 }
 
-/// Makes two tests of each function that takes a [`Server`].
+/// Makes two tests of each function that takes a [`Server`]. An attribute is for the one on Kubernetes.
 macro_rules! on_both_servers {
-    ($($name:ident),+ $(,)?) => {$(
+    ($($(#[$on_kubernetes:meta])? $name:ident),+ $(,)?) => {$(
         mod $name {
             #[test]
             fn embedded() {
@@ -29,6 +29,7 @@ macro_rules! on_both_servers {
             }
 
             #[test]
+            $(#[$on_kubernetes])?
             fn kubernetes() {
                 super::$name(crate::harness::Server::Kubernetes);
             }

@@ -9,7 +9,11 @@ use crate::{
     harness::{PATIENCE, Server, condition, on_both_servers},
 };
 
-on_both_servers!(a_tenant_is_created_repaired_and_removed, a_crash_during_the_creates_duplicates_nothing);
+on_both_servers!(
+    a_tenant_is_created_repaired_and_removed,
+    #[ignore = "slow: pass --include-ignored"]
+    a_crash_during_the_creates_duplicates_nothing
+);
 
 const GROUP: &str = "resourceGroups/shop-staging-rg";
 const CLUSTER: &str = "managedClusters/shop-staging-aks";

@@ -12,7 +12,10 @@ use crate::{
 const PASSWORD: &str = "marker-of-the-password";
 const ACCOUNT: &str = "payments-service-account@my-project.iam.gserviceaccount.com";
 
-on_both_servers!(the_platform_is_built_kept_and_taken_down);
+on_both_servers!(
+    #[ignore = "slow: pass --include-ignored"]
+    the_platform_is_built_kept_and_taken_down
+);
 
 fn the_platform_is_built_kept_and_taken_down(server: Server) {
     let mut google = Google::with_connector(server, PLATFORM_KINDS);

@@ -17,7 +17,10 @@ use crate::{
 
 const SYSTEM: &str = "-n config-management-system";
 
-on_both_servers!(clusters_and_clouds_follow_their_repositories);
+on_both_servers!(
+    #[ignore = "slow: pass --include-ignored"]
+    clusters_and_clouds_follow_their_repositories
+);
 
 /// Each check has its own syncs and namespaces. They share a server, so that the plugins' long waits overlap.
 fn clusters_and_clouds_follow_their_repositories(server: Server) {
